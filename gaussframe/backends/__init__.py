@@ -1,0 +1,1 @@
+"""The built-in backends. They are plugins: reached by entry point, using public names only."""

@@ -1,0 +1,1 @@
+"""The terms of Bayes' rule: noise, likelihoods and posteriors."""

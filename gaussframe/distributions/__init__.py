@@ -1,0 +1,1 @@
+"""Distributions of named variables, and what they do with tables."""

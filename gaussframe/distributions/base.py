@@ -1,0 +1,135 @@
+"""How every distribution reads: Gaussians, fits, priors, results and predictions alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gaussframe.distributions.events import box
+from gaussframe.variables import (
+    Array,
+    Frozen,
+    Layout,
+    Operand,
+    Seed,
+    Table,
+    Values,
+    as_count,
+    as_fraction,
+    as_generator,
+    read_only,
+    require_memory,
+)
+
+
+class Distribution(Frozen, Operand, ABC):
+    """A joint distribution of named variables.
+
+    A subclass gives a ``layout`` and six primitives on flat arrays; names, checks of input
+    and display are done here.
+    """
+
+    layout: Layout
+
+    @abstractmethod
+    def _means(self) -> Array: ...
+
+    @abstractmethod
+    def _stds(self) -> Array: ...
+
+    @abstractmethod
+    def _covariance(self) -> Array: ...
+
+    @abstractmethod
+    def _quantiles(self, fraction: float) -> Array: ...
+
+    @abstractmethod
+    def _probability(self, low: Array, high: Array) -> float:
+        """The mass of a box with ``low <= high``; a free side is infinite."""
+
+    @abstractmethod
+    def _draw(self, count: int, rng: "np.random.Generator") -> Array:
+        """Random points, one a row."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The variables, in order."""
+        return self.layout.names
+
+    @property
+    def units(self) -> Mapping[str, str]:
+        """The unit label of each variable that has one."""
+        return self.layout.units
+
+    @property
+    def mean(self) -> Values:
+        """Each variable's mean."""
+        return Values(self.layout, self._means())
+
+    @property
+    def std(self) -> Values:
+        """Each variable's standard deviation."""
+        return Values(self.layout, self._stds())
+
+    @property
+    def cov(self) -> Array:
+        """The covariance matrix over the flattened variables, in order."""
+        size = self.layout.size
+        require_memory(2 * size**2, f"the covariance of {size:,} variables")
+        return read_only(self._covariance())
+
+    @property
+    def corr(self) -> Array:
+        """The correlation matrix. A variable with no variance is uncorrelated with the rest."""
+        stds = self._stds()
+        scale = np.where(stds > 0, stds, np.inf)
+        corr = np.clip(self.cov / scale / scale[:, None], -1, 1)
+        corr = (corr + corr.T) / 2
+        np.fill_diagonal(corr, 1)
+        return read_only(corr)
+
+    def quantile(self, fraction: float) -> Values:
+        """For each variable, the value that it lies below with probability ``fraction``."""
+        return Values(self.layout, self._quantiles(as_fraction(fraction, "the quantile")))
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        """The low and high ends of each variable's central interval."""
+        tail = (1 - as_fraction(level, "the interval's level")) / 2
+        return self.quantile(tail), self.quantile(1 - tail)
+
+    def probability(self, events: Mapping[str, Any]) -> float:
+        """The probability that all these events happen: ``{"Titer": gf.Above(4), ...}``."""
+        low, high = box(self.layout, events)
+        return 0.0 if (low > high).any() else float(self._probability(low, high))
+
+    def sample(self, count: int = 1000, rng: Seed = None) -> Values:
+        """Joint random draws: each variable gets a leading axis of length ``count``."""
+        count = as_count(count, "the number of draws", least=0)
+        require_memory(2 * count * self.layout.size, f"a sample of {count:,} draws")
+        return Values(self.layout, self._draw(count, as_generator(rng)))
+
+    def summary(self, level: float = 0.95) -> Table:
+        """A row an element: its mean, standard deviation and central interval."""
+        return Table(self._summary_columns(level), self._summary_notes())
+
+    def _summary_columns(self, level: float) -> dict[str, Any]:
+        low, high = self.interval(level)
+        columns: dict[str, Any] = {"variable": self.layout.labels}
+        if self.units:
+            columns["unit"] = [self.units.get(name, "") for name in self.layout.owners]
+        return columns | {
+            "mean": self._means(),
+            "std": self._stds(),
+            f"{50 * (1 - level):.6g}%": np.asarray(low),
+            f"{50 * (1 + level):.6g}%": np.asarray(high),
+        }
+
+    def _summary_notes(self) -> tuple[str, ...]:
+        return ()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}\n{self.summary()!r}"
+
+    def _repr_html_(self) -> str:
+        return f"<p><b>{type(self).__name__}</b></p>{self.summary()._repr_html_()}"

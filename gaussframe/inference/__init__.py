@@ -1,0 +1,1 @@
+"""From a question to a checked answer: the problem, the backends' contract, the result."""

@@ -1,0 +1,1 @@
+"""Square-root Gaussian algebra on bare arrays. Nothing here knows a name."""

@@ -1,0 +1,1 @@
+"""What users write: linear, function, ODE and state-space models."""
