@@ -22,7 +22,7 @@ def as_array(value: Any, what: str, *, missing: bool = False, infinite: bool = F
     With ``missing``, None, NaN, pandas' NA and masked elements all become NaN.
     """
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        value = np.where(value.mask, None, value.data)
+        value = value.tolist()  # masked elements become None
     try:
         array = np.array(value, order="C")
     except ValueError:

@@ -22,7 +22,7 @@ class Layout(Frozen):
 
     names: tuple[str, ...]
     shapes: tuple[Shape, ...]
-    units: FrozenMap[str] = FrozenMap()
+    units: FrozenMap[str] = attrs.field(factory=FrozenMap)
 
     @classmethod
     def of(cls, shapes: Mapping[str, Shape], units: Any = None) -> "Layout":
