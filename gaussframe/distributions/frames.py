@@ -1,0 +1,286 @@
+"""Users' tables in and out: pandas, Polars and PyArrow frames, and dicts of columns."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaussframe.errors import (
+    InvalidValueError,
+    UnknownNameError,
+    WrongTypeError,
+    listing,
+    unknown,
+)
+from gaussframe.variables import Array, Values, as_array
+
+_FRAMES = (
+    ("pandas", "DataFrame"),
+    ("polars", "DataFrame"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+)
+
+# A number as people type it: "36,5", "<0.1", "1 200", "(3.5)", "$4", "45%", "7.2 g/L".
+_TYPED_NUMBER = re.compile(
+    r"[\s<>≤≥=~≈'($€£+\-−–]*(\d{1,3}([ .,'’\xa0\u202f]\d{3})+|\d*)([.,]\d+|(?<=\d)\.?)"
+    r"([eE][-+]?\d+)?([-*)%]|\s+[^\d\s]{1,8}|\s*[°µ€]\S*|[a-zA-Z]+/\S+)?\s*"
+)
+
+
+def is_table(obj: object) -> bool:
+    """Whether this is a pandas, Polars or PyArrow frame. None of them is imported to find out."""
+    return any(isinstance(obj, getattr(sys.modules.get(home), kind, ())) for home, kind in _FRAMES)
+
+
+def column_names(table: Any) -> tuple[str, ...]:
+    """The names of a table's columns, in order."""
+    return Columns(table).names
+
+
+def read_columns(table: Any, names: Iterable[str]) -> Array:
+    """The named columns as floats, shaped (rows, columns), with NaN in the empty cells."""
+    return Columns(table).read(names)
+
+
+def like(table: Any, columns: Mapping[str, Any]) -> Any:
+    """A new table of the same kind and index as ``table``, holding just these columns."""
+    return Columns(table).like(columns)
+
+
+class Columns:
+    """One view of any kind of table. Labels that are not text go by their ``str``."""
+
+    def __init__(self, table: Any) -> None:
+        self._dict: dict[Any, Any] = {}
+        self._frame: Any = None
+        self._index: Any = None
+        if is_table(table):
+            self._frame = _wrapped(table)
+            self._index = getattr(table, "index", None)
+            labels, self.rows = self._frame.columns, len(self._frame)
+        elif isinstance(table, Mapping):
+            keys = table.layout.labels if isinstance(table, Values) else table
+            self._dict = {key: table[key] for key in keys}
+            labels, self.rows = list(self._dict), _common_length(self._dict)
+        else:
+            raise WrongTypeError(
+                "a table is a pandas, Polars or PyArrow frame, or a dict of columns; "
+                f"got {type(table).__name__}"
+                + (". Call .collect() on it first" if hasattr(table, "collect") else "")
+            )
+        self.names = tuple(map(str, labels))
+        _require_distinct(self.names)
+        self._labels = dict(zip(self.names, labels, strict=True))
+
+    def row(self, position: int) -> str:
+        """A row as its owner knows it: by its pandas label, or else its position from 0."""
+        label = position if self._index is None else self._index[position]
+        return f"row {label!r}" if isinstance(label, str) else f"row {label}"
+
+    def require(self, names: Iterable[str]) -> None:
+        """Raise unless the table has all these columns."""
+        names = tuple(names)
+        if absent := [name for name in names if name not in self._labels]:
+            spare = [name for name in self.names if name not in names] or self.names
+            hint = str(unknown(absent[0], spare, "column")).partition("; ")[2]
+            raise UnknownNameError(
+                f"the table has no column {listing(absent)}; {hint.rstrip('?')}"
+                f"{'?' if hint.endswith('?') else '.'} "
+                "If a variable was not measured, give it a column of empty cells"
+            )
+
+    def cells(self, name: str) -> NDArray[Any]:
+        """A column as it is, whatever it holds."""
+        self.require([name])
+        if self._frame is not None:
+            return np.asarray(self._frame.get_column(self._labels[name]).to_numpy())
+        column = self._dict[self._labels[name]]
+        if hasattr(column, "mask") and isinstance(column, np.ndarray):
+            column = column.tolist()  # masked elements become None
+        try:
+            cells = np.asarray(column)
+        except ValueError:
+            cells = np.empty((0, 0))
+        if cells.ndim != 1:
+            raise InvalidValueError(f"column {name!r} must hold one value a row")
+        return np.array(column, dtype=object) if cells.dtype.kind in "US" else cells
+
+    def read(self, names: Iterable[str]) -> Array:
+        """The named columns as floats, shaped (rows, columns), with NaN in the empty cells."""
+        names = tuple(names)
+        self.require(names)
+        values = np.empty((len(names), self.rows))
+        for name, column in zip(names, values, strict=True):
+            column[:] = self._numbers(name)
+        if np.isinf(values).any():
+            at, row = np.argwhere(np.isinf(values))[0]
+            raise InvalidValueError(
+                f"column {names[at]!r} is infinite in {self.row(row)}; correct or empty the cell"
+            )
+        return values.T
+
+    def holds_labels(self, name: str) -> bool:
+        """Whether a column holds words, dates or the like, and not numbers typed as text."""
+        cells = self.cells(name)
+        if cells.dtype.kind != "O":
+            return cells.dtype.kind not in "fiub"
+        others = [cell for cell in cells if not _is_number(cell)]
+        numbers = sum(not is_empty(cell) for cell in cells) - len(others)
+        words = [cell for cell in map(str, others) if not _TYPED_NUMBER.fullmatch(cell)]
+        numbers += len(others) - len(words)
+        # Stand-ins for a number, such as "n.d.", may be many but are of few kinds.
+        return numbers < len(set(words))
+
+    def _numbers(self, name: str) -> NDArray[Any]:
+        cells = self.cells(name)
+        if cells.dtype.kind in "fiub":
+            return cells
+        strangers = [row for row, cell in enumerate(cells) if not _is_number(cell)]
+        if not strangers:
+            return np.array([np.nan if is_empty(cell) else float(cell) for cell in cells])
+        row = next((row for row in strangers if not _parses(cells[row])), strangers[0])
+        cell = cells[row]
+        if not isinstance(cell, str):
+            raise WrongTypeError(
+                f"column {name!r} holds {type(cell).__name__} values, such as {cell} in "
+                f"{self.row(row)}; convert them to numbers, or leave the column out"
+            )
+        raise WrongTypeError(
+            f"column {name!r} holds the text {str(cell)!r} in {self.row(row)}, where a number "
+            f"is needed. {_advice(str(cell), first=row == 0 and len(strangers) > 1)}"
+        )
+
+    def like(self, columns: Mapping[str, Any]) -> Any:
+        """A new table of this kind and index, holding just these columns."""
+        if self._frame is None:
+            return dict(columns)
+        backend = self._frame.implementation.to_native_namespace()
+        if self._index is not None:
+            return backend.DataFrame(dict(columns), index=self._index, copy=False)
+        import narwhals as nw
+
+        plain = {
+            name: cells.tolist() if getattr(cells, "dtype", None) == np.dtype(object) else cells
+            for name, cells in columns.items()
+        }
+        return nw.from_dict(plain, backend=backend).to_native()
+
+    def updated(self, columns: Mapping[str, Array]) -> Any:
+        """A copy of the table with these columns replaced, or added at the end."""
+        relabelled = {self._labels.get(name, name): cells for name, cells in columns.items()}
+        if self._frame is None:
+            return self._dict | relabelled
+        import narwhals as nw
+
+        fresh = nw.from_native(self.like(relabelled), eager_only=True)
+        kept = [label for label in self._frame.columns if label not in relabelled]
+        order = list(dict.fromkeys([*self._frame.columns, *relabelled]))
+        if kept:
+            fresh = nw.concat([self._frame[:, self._positions(kept)], fresh], how="horizontal")
+        if fresh.columns != order:
+            place = {label: at for at, label in enumerate(fresh.columns)}
+            fresh = fresh[:, [place[label] for label in order]]
+        return fresh.to_native()
+
+    def _positions(self, labels: list[Any]) -> list[int]:
+        place = {label: at for at, label in enumerate(self._labels.values())}
+        return [place[label] for label in labels]
+
+
+def is_empty(cell: Any) -> bool:
+    """Whether a cell is None, NaN, or pandas' NA or NaT."""
+    return cell is None or type(cell).__name__ == "NAType" or (cell != cell) is not False
+
+
+def _is_number(cell: Any) -> bool:
+    """Whether a cell is a real number or empty."""
+    if isinstance(cell, str):
+        return False
+    try:
+        return isinstance(cell, float | int) or not as_array(cell, "", missing=True).ndim
+    except (WrongTypeError, InvalidValueError):
+        return type(cell).__name__ == "NaTType"
+
+
+def _parses(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _advice(cell: str, first: bool) -> str:
+    """How to read the file so that a cell like this one arrives as a number."""
+    if _parses(cell):
+        return "Convert the column, as with pd.to_numeric, or leave it out if it is a label"
+    if re.match(r"\s*[<>≤≥]", cell):
+        return (
+            "That is a limit, not a reading: put a number in its place, or read it as empty "
+            f"with pd.read_csv(path, na_values=[{cell!r}])"
+        )
+    if re.fullmatch(r"\s*-?[\d.,' \xa0\u202f]*\d([eE][-+]?\d+)?\s*", cell):
+        return (
+            "Say how the file writes numbers, as in pd.read_csv(path, decimal=',') "
+            "or pd.read_csv(path, thousands=',')"
+        )
+    if _TYPED_NUMBER.fullmatch(cell):
+        return "Strip the unit or sign from the cells, then convert them with pd.to_numeric"
+    empty = f"If it stands for no value, read the file with pd.read_csv(path, na_values=[{cell!r}])"
+    if first:
+        return (
+            "If that row holds units or headings, pass over it with "
+            f"pd.read_csv(path, skiprows=[1]) or header=. {empty}"
+        )
+    return f"{empty}; if the row is not a run, drop it; if the column is a label, leave it out"
+
+
+def _wrapped(table: Any) -> Any:
+    import narwhals as nw
+
+    if type(table).__name__ == "RecordBatch":
+        table = sys.modules["pyarrow"].Table.from_batches([table])
+    labels = table.column_names if hasattr(type(table), "column_names") else table.columns
+    if getattr(labels, "nlevels", 1) > 1:
+        raise InvalidValueError(
+            "the table has several header rows; give each column one name, "
+            "as with table.columns = table.columns.map(' '.join)"
+        )
+    _require_distinct(map(str, labels))
+    return nw.from_native(table, eager_only=True)
+
+
+def _require_distinct(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidValueError(
+            f"the table has more than one column named {listing(repeated)}; rename or drop them"
+        )
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    """The length of a dict's columns, which must line up."""
+    lengths: dict[int, Any] = {}
+    index = None
+    for name, column in columns.items():
+        sized = hasattr(column, "__len__") and getattr(column, "ndim", 1)
+        if not sized or isinstance(column, str | bytes | Mapping | set):
+            raise WrongTypeError(
+                f"column {name!r} must be a list or array, one value a row; got {column!r}"
+            )
+        lengths.setdefault(len(column), name)
+        if hasattr(labels := getattr(column, "index", None), "equals"):
+            if index is not None and not index.equals(labels):
+                raise InvalidValueError(
+                    f"column {name!r} has a different index from those before it; "
+                    "align them with pd.DataFrame(columns)"
+                )
+            index = labels
+    if len(lengths) > 1:
+        counts = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InvalidValueError(f"the columns must have the same number of rows; {counts}")
+    return next(iter(lengths), 0)
