@@ -1,0 +1,220 @@
+"""The multivariate normal distribution of named variables."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy.special import ndtri
+
+from gaussframe.distributions import matrices
+from gaussframe.distributions.base import Distribution
+from gaussframe.distributions.observations import Measured, contradiction, read_observations
+from gaussframe.errors import InvalidValueError, listing, unknown
+from gaussframe.linalg.conditioning import Contradiction
+from gaussframe.linalg.normal import Normal
+from gaussframe.linalg.rows import whitened
+from gaussframe.linalg.spread import Factored
+from gaussframe.variables import (
+    Array,
+    Indices,
+    Layout,
+    Operand,
+    Values,
+    as_array,
+    as_mapping,
+    read_only,
+)
+
+__all__ = ["Gaussian", "Measured"]
+
+
+@attrs.frozen(slots=False, eq=False, repr=False, init=False)
+class Gaussian(Distribution):
+    """A joint normal distribution of named scalars and arrays.
+
+    Give ``cov`` over the flattened variables in order, or ``std``, with ``corr`` unless they are
+    independent. Labelled matrices are aligned by their labels. A singular covariance is legal.
+
+    >>> g = gf.Gaussian({"VCD": 15, "Titer": 3.5}, std={"VCD": 5, "Titer": 1.2},
+    ...                 corr=[[1, 0.8], [0.8, 1]])
+    >>> h = g | {"VCD": 20}
+    >>> h.mean, h.std
+    ({'Titer': 4.46}, {'Titer': 0.72})
+    """
+
+    layout: Layout
+    _normal: Normal
+
+    def __init__(
+        self, mean: Any, cov: Any = None, *, std: Any = None, corr: Any = None, units: Any = None
+    ) -> None:
+        means = Values.of(mean, "the mean", units)
+        layout, flat = means.layout, np.asarray(means)
+        if not layout.size:
+            raise InvalidValueError("a Gaussian needs at least one variable, as in {'x': 0.0}")
+        if (cov is None) == (std is None) or (cov is not None and corr is not None):
+            raise InvalidValueError(
+                "give either cov, or std (with corr, unless the variables are independent)"
+            )
+        if cov is not None:
+            normal = matrices.from_covariance(
+                layout, flat, matrices.read_matrix(cov, layout, "cov")
+            )
+        else:
+            stds = matrices.check_stds(layout.flatten(std, "std"), layout)
+            if corr is None:
+                normal = Normal.of(flat, Factored.independent(stds))
+            else:
+                corr = matrices.read_matrix(corr, layout, "corr")
+                normal = matrices.from_correlation(layout, flat, stds, corr)
+        self.__dict__.update(layout=layout, _normal=normal)
+
+    @classmethod
+    def from_factor(cls, layout: Layout, mean: Array, factor: Array) -> "Gaussian":
+        """From a flat mean and any rectangular factor, with ``cov = factor @ factor.T``."""
+        spread = Factored.of(as_array(factor, "the factor"))
+        return cls._of(layout, Normal.of(as_array(mean, "the mean"), spread))
+
+    @classmethod
+    def from_moments(cls, layout: Layout, mean: Array, cov: Array) -> "Gaussian":
+        """From a flat mean and a covariance matrix."""
+        mean, cov = as_array(mean, "the mean"), matrices.read_matrix(cov, layout, "cov")
+        return cls._of(layout, matrices.from_covariance(layout, mean, cov))
+
+    @classmethod
+    def _of(cls, layout: Layout, normal: Normal) -> "Gaussian":
+        return cls._assemble(layout=layout, _normal=normal)
+
+    @property
+    def factor(self) -> Array:
+        """A matrix F of full column rank, a row an element, with ``cov = F @ F.T``."""
+        return read_only(self._normal.spread.factored.minimal)
+
+    def condition(self, observations: Mapping[str, Any]) -> "Gaussian":
+        """The distribution given these observations: ``g | {"VCD": 20}``.
+
+        A variable given a value leaves. One given as ``Measured`` stays, narrowed, and so does an
+        array observed in part. None or NaN means not observed.
+        """
+        indices, values, stds, leaves = read_observations(self.layout, observations)
+        normal, noisy = self._normal, stds > 0
+        if noisy.any():
+            rows = whitened([np.eye(noisy.sum())], values[noisy], stds[noisy])
+            normal, _ = normal.update(rows, indices[noisy])
+        layout, kept = self._without(indices[leaves])
+        if not noisy.all():
+            try:
+                normal = normal.condition(indices[~noisy], values[~noisy], kept)
+            except Contradiction as error:
+                labels = [self.layout.labels[index] for index in indices[~noisy]]
+                raise contradiction(error, labels) from None
+        return self._of(layout, normal)
+
+    def _without(self, observed: Indices) -> tuple[Layout, Indices]:
+        """The layout and positions of the variables that are not observed whole."""
+        gone = set(observed.tolist())
+        names = [
+            name
+            for name, (at, _) in self.layout.places.items()
+            if not gone.issuperset(range(at.start, at.stop))
+        ]
+        return self.layout.select(names), self.layout.indices(names)
+
+    def marginal(self, *names: str | Iterable[str]) -> "Gaussian":
+        """Only these variables or elements, in this order: ``g["VCD", "beta[0]"]``."""
+        chosen = as_names(names[0] if len(names) == 1 else names)
+        if not chosen:
+            raise InvalidValueError(f"name at least one variable of {listing(self.names)}")
+        layout, indices = self.layout.select(chosen), self.layout.indices(chosen)
+        if len(np.unique(indices)) < len(indices):
+            raise InvalidValueError(
+                f"{listing(chosen)} name an element twice, alone and with its array; give it once"
+            )
+        return self._of(layout, self._normal.take(indices))
+
+    def join(self, other: Any) -> Any:
+        """These variables and independent ones, side by side: ``a & b``."""
+        if not isinstance(other, Gaussian):
+            return Operand.__and__(self, other)
+        return self._of(self.layout.join(other.layout), self._normal.join(other._normal))
+
+    def __or__(self, observations: Mapping[str, Any]) -> "Gaussian":
+        return self.condition(observations)
+
+    def __getitem__(self, names: str | Iterable[str]) -> "Gaussian":
+        return self.marginal(names)
+
+    def __and__(self, other: Any) -> Any:
+        return self.join(other)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.layout.places
+
+    def logpdf(self, point: Mapping[str, Any]) -> Any:
+        """The log density at one point, or at a batch of them along leading axes.
+
+        A singular Gaussian has a density on its support, and -inf off it.
+        """
+        points = read_points(self.layout, point)
+        batch = points.shape[:-1]
+        density = self._normal.log_density(points.reshape(math.prod(batch), self.layout.size))
+        return density.reshape(batch) if batch else density.item()
+
+    def _content(self) -> Any:
+        return self.layout, self._means(), self.cov
+
+    def _means(self) -> Array:
+        return self._normal.mean
+
+    def _stds(self) -> Array:
+        return self._normal.spread.stds
+
+    def _covariance(self) -> Array:
+        return self._normal.spread.cov
+
+    def _quantiles(self, fraction: float) -> Array:
+        return self._means() + ndtri(fraction) * self._stds()
+
+    def _probability(self, low: Array, high: Array) -> float:
+        return self._normal.probability(low, high)
+
+    def _draw(self, count: int, rng: "np.random.Generator") -> Array:
+        return self._normal.draw(count, rng)
+
+
+def as_names(names: Any) -> list[str]:
+    """One name, or several, as a list. ``Layout.locate`` judges each."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def read_points(layout: Layout, point: Any) -> Array:
+    """A user's point, or batch of points, with the flattened variables along the last axis."""
+    given = as_mapping(point, "the point")
+    if strangers := [name for name in given if name not in layout.places]:
+        raise unknown(strangers[0], layout.names)
+    if absent := [name for name in layout.names if name not in given]:
+        raise InvalidValueError(
+            f"the point has no value for {listing(absent)}; for the density of the others alone, "
+            "take their marginal first"
+        )
+    parts = {}
+    for name, (at, shape) in layout.places.items():
+        array = as_array(given[name], f"the value of {name!r}")
+        batch = array.shape[: max(0, array.ndim - len(shape))]
+        if array.shape != batch + shape:
+            raise InvalidValueError(
+                f"the value of {name!r} has shape {array.shape}; it must end in the variable's "
+                f"shape {shape}"
+            )
+        parts[name] = array.reshape(*batch, at.stop - at.start)
+    try:
+        batch = np.broadcast_shapes(*(part.shape[:-1] for part in parts.values()))
+    except ValueError:
+        sizes = ", ".join(f"{part.shape[:-1]} for {name!r}" for name, part in parts.items())
+        raise InvalidValueError(f"the batches of points differ in shape: {sizes}") from None
+    points = np.empty((*batch, layout.size))
+    for name, part in parts.items():
+        points[..., layout.places[name][0]] = part
+    return points

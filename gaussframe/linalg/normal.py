@@ -1,0 +1,244 @@
+"""A multivariate normal on bare arrays, and the operations that keep it one."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from gaussframe.linalg.boxes import box_probability
+from gaussframe.linalg.conditioning import Conditioning, Contradiction, conditioning
+from gaussframe.linalg.rounding import EPS, product, row_norms, tolerance
+from gaussframe.linalg.rows import Rows, whitened
+from gaussframe.linalg.spread import Factored, Spread, from_covariance, scattered, side_by_side
+from gaussframe.linalg.truncated import log_mass
+from gaussframe.linalg.update import update
+from gaussframe.variables import Array, Frozen, Indices, require_memory
+
+# Once rounding is this share of a standard deviation, the order of observations starts to matter.
+BLURRED = 1e-10
+
+
+@attrs.frozen(slots=False, eq=False)
+class History(Frozen):
+    """A normal as the variables ``kept`` of ``origin``, given ``values`` of those ``observed``."""
+
+    origin: "Normal"
+    kept: Indices
+    observed: Indices
+    values: Array
+
+
+@attrs.frozen(slots=False, eq=False)
+class Normal(Frozen):
+    """A mean and a spread.
+
+    Two more fields matter only where exact relations tie variables together. ``slack`` is how far
+    rounding may have moved each mean off those relations. ``history`` lets a chain of nearly
+    dependent observations be redone as one batch, in which QR can choose the best pivots.
+    """
+
+    mean: Array
+    spread: Spread
+    slack: Array
+    history: History | None = None
+
+    @classmethod
+    def of(cls, mean: Array, spread: Spread) -> "Normal":
+        return cls(mean, spread, np.zeros(len(mean)))
+
+    @classmethod
+    def from_covariance(cls, mean: Array, cov: Array) -> "Normal | None":
+        """From a symmetric matrix with no negative variance; None if it is indefinite."""
+        spread = from_covariance(cov)
+        if spread is None:
+            return None
+        # A matrix cannot tell an exact relation from one whose variance is lost in its rounding.
+        return cls(mean, spread, spread.tied * np.sqrt(tolerance(len(mean))) * spread.stds)
+
+    def take(self, indices: Indices) -> "Normal":
+        """The marginal of these variables, none of them repeated."""
+        history = self.history and self.history._replace(kept=self.history.kept[indices])
+        return Normal(self.mean[indices], self.spread.take(indices), self.slack[indices], history)
+
+    def join(self, other: "Normal") -> "Normal":
+        """These variables followed by independent ones."""
+        return Normal(
+            np.concatenate([self.mean, other.mean]),
+            side_by_side(self.spread, other.spread),
+            np.concatenate([self.slack, other.slack]),
+        )
+
+    def extend(self, weights: Array, columns: Indices, noise: "Normal") -> "Normal":
+        """These variables x followed by ``weights @ x[columns] + noise``."""
+        size = len(self.mean)
+        inputs = self.spread.factored.shared(columns)
+        added = noise.spread.factored
+        require_memory(
+            4 * (size + len(weights)) * (inputs.factor.shape[1] + added.factor.shape[1]),
+            f"a dense Gaussian of {size + len(weights):,} variables",
+        )
+        joint = side_by_side(inputs, added).factored
+        joint.factor[size:, : inputs.factor.shape[1]] = product(weights, inputs.factor[columns])
+
+        exact = (added.stds == 0) | (added.resolution > 0)
+        rounding = inputs.resolution + tolerance(len(columns)) * inputs.stds
+        joint.resolution[size:][exact] += abs(weights[exact]) @ rounding[columns]
+        slack = noise.slack + EPS * abs(noise.mean)
+        slack[exact] += abs(weights[exact]) @ (self.slack + EPS * abs(self.mean))[columns]
+        mean = np.concatenate([self.mean, weights @ self.mean[columns] + noise.mean])
+        return Normal(mean, joint, np.concatenate([self.slack, slack]))
+
+    def update(self, rows: Rows, columns: Indices | slice = slice(None)) -> tuple["Normal", float]:
+        """The posterior and log evidence, for noisy readings of the variables ``columns``."""
+        prior = self.spread.factored.shared(columns)
+        if not isinstance(columns, slice):
+            rows = rows._replace(weights=scattered(rows.weights.T, columns, len(self.mean)).T)
+        mean, factor, log_evidence = update(self.mean, prior.factor, rows)
+        slack = self.slack
+        if np.count_nonzero(prior.resolution):
+            moved = abs(mean - self.mean) / np.where(prior.stds > 0, prior.stds, np.inf)
+            slack = np.hypot(slack, prior.resolution * moved.max() + EPS * abs(self.mean))
+        return Normal(mean, Factored(factor, prior.own, prior.resolution), slack), log_evidence
+
+    def condition(self, observed: Indices, values: Array, kept: Indices) -> "Normal":
+        """The variables ``kept``, given exact values of those ``observed``; they may overlap."""
+        if not self.spread.tied:
+            return self.observe(observed, values, kept)[0]
+        if self.history is None:
+            history = History(self, kept, observed, values)
+        else:
+            past = self.history
+            history = History(
+                past.origin,
+                past.kept[kept],
+                np.concatenate([past.observed, past.kept[observed]]),
+                np.concatenate([past.values, values]),
+            )
+        stds, resolution = self.spread.stds, self.spread.factored.resolution
+        if self.history is None or not (resolution > BLURRED * stds)[stds > 0].any():
+            return self.observe(observed, values, kept)[0]._replace(history=history)
+        try:
+            batch, _ = history.origin.observe(history.observed, history.values, history.kept)
+        except Contradiction as error:
+            raise _among_latest(error, len(self.history.values), history.values) from None
+        return batch._replace(history=history)
+
+    def observe(self, observed: Indices, values: Array, kept: Indices) -> tuple["Normal", float]:
+        """As ``condition``, with no regard to history, and with the values' log density."""
+        size = len(self.mean)
+        given = np.full(size, np.nan)
+        given[observed] = values
+        free = np.isnan(given[kept])
+        noisy = self._noisy(observed)
+        if noisy.any():
+            posterior, log_density = self._observe_noisy(observed, values, kept[free], noisy)
+        else:
+            posterior, log_density = self._observe_exact(observed, values, kept[free])
+        if free.all():
+            return posterior, log_density
+        places, mean = np.flatnonzero(free), given[kept]
+        mean[places] = posterior.mean
+        spread = posterior.spread.padded(places, len(kept))
+        return Normal(mean, spread, scattered(posterior.slack, places, len(kept))), log_density
+
+    def _noisy(self, observed: Indices) -> "np.ndarray":
+        """Which of these variables have an own part, and so are noisy readings of the others."""
+        if isinstance(self.spread, Factored):
+            return self.spread.own[observed] > 0
+        return np.zeros(len(observed), bool)
+
+    def _observe_exact(
+        self, observed: Indices, values: Array, rest: Indices
+    ) -> tuple["Normal", float]:
+        plan = conditioning(self.spread, observed, rest)
+        means = self.mean[observed]
+        z = plan.standardise(values - means)
+        slack = self.slack[rest]
+        if self.spread.tied or plan.redundant.size:
+            errors = self._errors(observed, values[:, None], z[:, None])[:, 0]
+            if (violated := plan.violations(values - means, z, errors)).any():
+                raise plan.contradiction(int(violated.argmax()), values, means, z)
+            inherited = row_norms(plan.gain * errors[plan.pivots])
+            slack = np.hypot(slack + EPS * abs(self.mean[rest]), inherited)
+        posterior = Normal(self.mean[rest] + plan.cross @ z, plan.spread, slack)
+        return posterior, plan.log_normaliser - float(z @ z) / 2
+
+    def _observe_noisy(
+        self, observed: Indices, values: Array, rest: Indices, noisy: "np.ndarray"
+    ) -> tuple["Normal", float]:
+        """Condition on the exact ones; the noisy ones are then readings of the latent variables."""
+        readings, exact = observed[noisy], np.flatnonzero(~noisy)
+        try:
+            both, log_density = self._observe_exact(
+                observed[exact], values[exact], np.concatenate([rest, readings])
+            )
+        except Contradiction as error:
+            error.index, error.causes = int(exact[error.index]), exact[error.causes]
+            raise
+        spread, count = both.spread.factored, len(rest)
+        rows = whitened(
+            [spread.factor[count:]], values[noisy] - both.mean[count:], spread.own[count:]
+        )
+        width = spread.factor.shape[1]
+        z, shrinkage, log_evidence = update(np.zeros(width), np.eye(width), rows)
+        factor, resolution = spread.factor[:count], spread.resolution[:count]
+        posterior = Normal(
+            both.mean[:count] + factor @ z,
+            Factored(product(factor, shrinkage), spread.own[:count], resolution),
+            both.slack[:count] + resolution * np.linalg.norm(z) + EPS * abs(both.mean[:count]),
+        )
+        return posterior, log_density + log_evidence
+
+    def _errors(self, observed: Indices, values: Array, z: Array) -> Array:
+        """How far rounding may put each observed value off an exact relation, a column a point."""
+        errors = (self.slack + EPS * abs(self.mean))[observed, None] + EPS * abs(values)
+        if self.spread.tied:
+            errors += self.spread.factored.resolution[observed, None] * row_norms(z.T)
+        return errors
+
+    def shortcut(self, observed: Indices, rest: Indices) -> Conditioning | None:
+        """The conditioning, if any values of ``observed`` can go straight through its gain."""
+        if self._noisy(observed).any() or self.spread.tied or not self.spread.stds[observed].all():
+            return None
+        return conditioning(self.spread, observed, rest)
+
+    def log_density(self, points: Array) -> Array:
+        """At each row of ``points``: on the support if that is a subspace, and -inf off it."""
+        everything = np.arange(len(self.mean))
+        spread = self.spread.shared() if isinstance(self.spread, Factored) else self.spread
+        plan = conditioning(spread, everything, everything[:0])
+        deviations = (points - self.mean).T
+        z = plan.standardise(deviations)
+        log_density = plan.log_normaliser - np.einsum("ij,ij->j", z, z) / 2
+        if plan.redundant.size:
+            errors = self._errors(everything, points.T, z)
+            log_density[plan.violations(deviations, z, errors).any(axis=0)] = -np.inf
+        return log_density
+
+    def probability(self, low: Array, high: Array) -> float:
+        """The mass of a box, whose free sides are infinite."""
+        bounded = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
+        spread = self.spread.take(bounded).factored
+        low, high = (low - self.mean)[bounded], (high - self.mean)[bounded]
+        alone = (spread.own > 0) & ~spread.factor.any(axis=1)
+        own, others = spread.own[alone], np.flatnonzero(~alone)
+        separate = np.exp(log_mass(low[alone] / own, high[alone] / own).sum())
+        return separate * box_probability(spread.take(others).minimal, low[others], high[others])
+
+    def draw(self, count: int, rng: "np.random.Generator") -> Array:
+        """Random points, one a row."""
+        spread = self.spread.factored
+        points = rng.standard_normal((count, spread.factor.shape[1])) @ spread.factor.T
+        if spread.own.any():
+            points += rng.standard_normal(points.shape) * spread.own
+        points += self.mean
+        return points
+
+
+def _among_latest(error: Contradiction, earlier: int, values: Sequence[float]) -> Contradiction:
+    """Restate a whole chain's contradiction for its last link, which must be the cause."""
+    involved = np.append(error.causes, error.index) - earlier
+    latest = involved[involved >= 0]
+    index = int(latest[-1]) if latest.size else 0
+    implied = error.implied if index + earlier == error.index else np.nan
+    return Contradiction(index, float(values[index + earlier]), implied, latest[:-1])

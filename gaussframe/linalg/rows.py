@@ -1,0 +1,113 @@
+"""Noisy linear readings, reduced by streamed QR to about as many rows as there are unknowns."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gaussframe.linalg.rounding import LOG_2PI, PivotedQR, row_norms, tolerance
+from gaussframe.variables import Array
+
+# Rows are taken this many at a time, which keeps a block in the cache.
+BLOCK_ROWS = 1024
+
+# Rows whose sizes are within this factor share a triangle. QR without pivoting would lose a light
+# row in the rounding of a much heavier one.
+BAND = 1e4
+
+
+class Rows(NamedTuple):
+    """The log likelihood ``constant - |weights @ x - values|² / 2``."""
+
+    weights: Array
+    values: Array
+    constant: float
+
+    @classmethod
+    def stack(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The product of likelihoods."""
+        if len(parts) == 1:
+            return parts[0]
+        weights, values, constants = zip(*parts, strict=True)
+        return cls(np.vstack(weights), np.concatenate(values), sum(constants))
+
+
+def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
+    """The likelihood of ``values ~ N(hstack(weights) @ x, stds²)``, skipping NaN values.
+
+    Many rows are compressed without ever being joined or copied whole.
+    """
+    width = sum(part.shape[1] for part in weights)
+    seen = ~np.isnan(values)
+    constant = -float(np.log(stds[seen]).sum()) - np.count_nonzero(seen) * LOG_2PI / 2
+    if len(values) <= max(2 * width, 128):
+        rows = _block(weights, values, stds, seen)
+        return Rows(rows[:, :-1], rows[:, -1], constant)
+
+    sample = np.flatnonzero(seen)[:: max(1, np.count_nonzero(seen) // 64)]
+    typical = abs(_block(weights, values, stds, sample)[:, :-1])
+    triangles = _triangles(_blocks(weights, values, stds), _size_weights(typical))
+    empty = Rows(np.empty((0, width)), np.empty(0), constant)
+    return Rows.stack([empty, *map(_without_rounding, triangles)])
+
+
+def _block(
+    weights: Sequence[Array], values: Array, stds: Array, which: "slice | np.ndarray"
+) -> Array:
+    """Some rows of ``[weights, values] / stds``."""
+    rows = np.concatenate([*(part[which] for part in weights), values[which, None]], axis=1)
+    rows /= stds[which, None]
+    return rows
+
+
+def _blocks(weights: Sequence[Array], values: Array, stds: Array) -> Iterator[Array]:
+    for start in range(0, len(values), BLOCK_ROWS):
+        which = slice(start, start + BLOCK_ROWS)
+        seen = ~np.isnan(values[which])
+        if seen.all():
+            yield _block(weights, values, stds, which)
+        elif seen.any():
+            yield _block(weights, values, stds, start + np.flatnonzero(seen))
+
+
+def _size_weights(sample: Array) -> Array:
+    """Column weights under which a typical row has size 1, whatever the columns' units."""
+    medians = [np.median(column[column > 0]) if column.any() else np.inf for column in sample.T]
+    weights = 1 / np.array(medians)
+    sizes = sample @ weights
+    return np.append(weights / (np.median(sizes[sizes > 0]) if sizes.any() else 1.0), 0.0)
+
+
+def _triangles(blocks: Iterable[Array], size_weights: Array) -> list[Array]:
+    """The R of the rows in each band of sizes."""
+    width = len(size_weights)
+    triangles: dict[int, Array] = {}
+    for rows in blocks:
+        sizes = abs(rows) @ size_weights
+        bands = np.rint(np.log(np.where(sizes > 0, sizes, 1.0)) / math.log(BAND)).astype(int)
+        for band in range(bands.min(), bands.max() + 1):
+            inside = bands == band
+            if inside.any():
+                triangles[band] = lapack.dtpqrt(
+                    0,
+                    min(width, 8 if width < 128 else 32),
+                    triangles[band] if band in triangles else np.zeros((width, width)),
+                    rows if inside.all() else rows[inside],
+                    overwrite_a=1,
+                )[0]
+    return list(triangles.values())
+
+
+def _without_rounding(triangle: Array) -> Rows:
+    """Drop what collinear columns leave in a triangle, which a vague prior would take for data."""
+    weights, values = triangle[:, :-1], triangle[:, -1:]
+    norms = row_norms(weights.T)
+    qr = PivotedQR.of(weights / np.where(norms > 0, norms, 1.0))
+    rank = np.count_nonzero(qr.diagonal > tolerance(len(triangle)))
+    if rank == len(norms):
+        return Rows(weights[:-1], values[:-1, 0], -float(values[-1, 0] ** 2) / 2)
+    rotated = qr.rotate(values)[:, 0]
+    kept = qr.upper[:rank, np.argsort(qr.columns)] * norms
+    return Rows(kept, rotated[:rank], -float(rotated[rank:] @ rotated[rank:]) / 2)

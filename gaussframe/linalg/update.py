@@ -1,0 +1,80 @@
+"""Bayes' rule for noisy linear readings, on a mean and a factor.
+
+With ``x = mean + factor @ z``, each function returns the posterior mean and factor, and the log
+evidence. None subtracts one covariance from another, or forms normal equations.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import blas
+
+from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, solve_lower
+from gaussframe.linalg.rows import Rows
+from gaussframe.variables import Array
+
+# With this many latent variables to a row, one row at a time is cheaper than one QR.
+FEW_ROWS = 32
+
+
+def update(mean: Array, factor: Array, rows: Rows) -> tuple[Array, Array, float]:
+    """Take in the readings by whichever method is cheaper."""
+    count = len(rows.values)
+    if count > 1 and count * FEW_ROWS > factor.shape[1]:
+        return _all_at_once(mean, factor, rows)
+    log_evidence = rows.constant
+    for row in range(count):
+        mean, factor, step = _one_row(mean, factor, rows.weights[row], rows.values.item(row))
+        log_evidence += step
+    return mean, factor, log_evidence
+
+
+def _one_row(
+    mean: Array, factor: Array, weights: Array, value: float
+) -> tuple[Array, Array, float]:
+    """Reflect z so that the reading depends on one column of the factor, and shrink that column."""
+    loadings = product(weights, factor)
+    innovation = value - float(weights.dot(mean))
+    signal = blas.dnrm2(loadings) if loadings.size else 0.0
+    std = math.hypot(signal, 1.0)
+    surprise = innovation / std
+    log_evidence = -surprise * surprise / 2 - math.log(std)
+    if not signal:
+        return mean, factor, log_evidence
+
+    direction = loadings / signal
+    column = factor.dot(direction)
+    pivot = blas.idamax(direction)
+    lead = direction.item(pivot)
+    mirror = (column + math.copysign(1.0, lead) * factor[:, pivot]) / (1 + abs(lead))
+    reflected = factor - mirror[:, None] * direction
+    reflected[abs(reflected) < CANCELLED * abs(factor)] = 0.0
+    reflected[:, pivot] = column / std
+
+    gain = column * (signal / std / std)
+    mean = mean + gain * innovation
+    if signal > 1:  # a distant prior mean has cancelled: restore the digits that it took
+        mean += gain * (value - float(weights.dot(mean)) - surprise / std)
+    return mean, reflected, log_evidence
+
+
+def _all_at_once(mean: Array, factor: Array, rows: Rows) -> tuple[Array, Array, float]:
+    """Least squares in z on the readings stacked over the prior: the square-root information form.
+
+    See Bierman (1977), "Factorization Methods for Discrete Sequential Estimation".
+    """
+    width = factor.shape[1]
+    qr = PivotedQR.of(np.vstack([product(rows.weights, factor), np.eye(width)]))
+    lower = np.asfortranarray(qr.packed[:width].T)
+    z = np.zeros(width)
+    # The second pass restores the digits lost where a distant prior mean cancels.
+    for _ in range(2):
+        residuals = np.concatenate([rows.values - rows.weights @ mean, -z])
+        rotated = qr.rotate(residuals[:, None])[:, 0]
+        step = np.empty(width)
+        step[qr.columns] = solve_lower(lower, rotated[:width], transposed=True)
+        mean, z = mean + factor @ step, z + step
+    inverse = solve_lower(lower, np.eye(width), transposed=True)
+    misfit = rotated[width:] @ rotated[width:]
+    log_evidence = rows.constant - misfit / 2 - np.log(qr.diagonal).sum()
+    return mean, product(factor[:, qr.columns], inverse), float(log_evidence)
