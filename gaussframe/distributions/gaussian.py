@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -10,17 +11,20 @@ from scipy.special import ndtri
 
 from gaussframe.distributions import matrices
 from gaussframe.distributions.base import Distribution
+from gaussframe.distributions.explain import explain
 from gaussframe.distributions.observations import Measured, contradiction, read_observations
+from gaussframe.distributions.shortcuts import Shortcuts, without
 from gaussframe.errors import InvalidValueError, listing, unknown
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.normal import Normal
+from gaussframe.linalg.rounding import no_overflow
 from gaussframe.linalg.rows import whitened
 from gaussframe.linalg.spread import Factored
 from gaussframe.variables import (
     Array,
-    Indices,
     Layout,
     Operand,
+    Table,
     Values,
     as_array,
     as_mapping,
@@ -85,7 +89,10 @@ class Gaussian(Distribution):
 
     @classmethod
     def _of(cls, layout: Layout, normal: Normal) -> "Gaussian":
-        return cls._assemble(layout=layout, _normal=normal)
+        gaussian = object.__new__(cls)
+        fields = gaussian.__dict__
+        fields["layout"], fields["_normal"] = layout, normal
+        return gaussian
 
     @property
     def factor(self) -> Array:
@@ -98,29 +105,38 @@ class Gaussian(Distribution):
         A variable given a value leaves. One given as ``Measured`` stays, narrowed, and so does an
         array observed in part. None or NaN means not observed.
         """
+        shortcuts = self._shortcuts
+        layout, normal = shortcuts.recall(self._normal, observations) or self._given(observations)
+        given = self._of(layout, normal)
+        given.__dict__["_shortcuts"] = shortcuts
+        return given
+
+    @cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return Shortcuts()
+
+    def _given(self, observations: Any) -> tuple[Layout, Normal]:
+        observations = as_mapping(observations, "the observations")
         indices, values, stds, leaves = read_observations(self.layout, observations)
         normal, noisy = self._normal, stds > 0
-        if noisy.any():
-            rows = whitened([np.eye(noisy.sum())], values[noisy], stds[noisy])
-            normal, _ = normal.update(rows, indices[noisy])
-        layout, kept = self._without(indices[leaves])
-        if not noisy.all():
+        if not indices.size:
+            return self.layout, normal
+        with no_overflow():
+            if leaves.all() and (
+                shortcut := self._shortcuts.find(self.layout, normal, indices, observations)
+            ):
+                return shortcut.apply(normal.mean, values)
+            if noisy.any():
+                rows = whitened([np.eye(noisy.sum())], values[noisy], stds[noisy])
+                normal, _ = normal.update(rows, indices[noisy])
+            layout, kept = without(self.layout, indices[leaves])
+            if noisy.all():
+                return layout, normal
             try:
-                normal = normal.condition(indices[~noisy], values[~noisy], kept)
+                return layout, normal.condition(indices[~noisy], values[~noisy], kept)
             except Contradiction as error:
                 labels = [self.layout.labels[index] for index in indices[~noisy]]
                 raise contradiction(error, labels) from None
-        return self._of(layout, normal)
-
-    def _without(self, observed: Indices) -> tuple[Layout, Indices]:
-        """The layout and positions of the variables that are not observed whole."""
-        gone = set(observed.tolist())
-        names = [
-            name
-            for name, (at, _) in self.layout.places.items()
-            if not gone.issuperset(range(at.start, at.stop))
-        ]
-        return self.layout.select(names), self.layout.indices(names)
 
     def marginal(self, *names: str | Iterable[str]) -> "Gaussian":
         """Only these variables or elements, in this order: ``g["VCD", "beta[0]"]``."""
@@ -159,8 +175,27 @@ class Gaussian(Distribution):
         """
         points = read_points(self.layout, point)
         batch = points.shape[:-1]
-        density = self._normal.log_density(points.reshape(math.prod(batch), self.layout.size))
+        with np.errstate(over="ignore"):
+            density = self._normal.log_density(points.reshape(math.prod(batch), self.layout.size))
         return density.reshape(batch) if batch else density.item()
+
+    def explain(
+        self,
+        target: str,
+        variables: Iterable[str] | None = None,
+        *,
+        noise: Mapping[str, Any] | None = None,
+        shapley: bool = False,
+    ) -> Table:
+        """How far measuring ``variables`` in turn narrows ``target``, whatever values they show.
+
+        A row gives the target's ``std`` so far, the share of its variance that this variable
+        removes (``gain``), and the running total (``variance_reduction``). With no list, all
+        the others are taken, the most telling first. ``noise`` gives the std of an assay's error.
+        ``shapley`` adds each variable's gain averaged over every order, for up to 20 variables.
+        """
+        names = None if variables is None else as_names(variables)
+        return explain(self.layout, self._normal.spread, target, names, noise, shapley)
 
     def _content(self) -> Any:
         return self.layout, self._means(), self.cov

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.linalg import issymmetric
 
 from gaussframe.errors import InvalidValueError, listing, unknown
+from gaussframe.linalg.nearest import nearest_correlation
 from gaussframe.linalg.normal import Normal
+from gaussframe.linalg.rounding import tolerance
 from gaussframe.linalg.spread import block
 from gaussframe.variables import Array, Layout, as_array, require_memory
 
@@ -128,3 +130,26 @@ def _indefinite(cov: Array, layout: Layout, what: str) -> InvalidValueError:
         f"{listing(layout.labels[index] for index in blamed)}. Check them, or pass "
         f"gf.nearest_valid({what}), the nearest valid matrix with the same diagonal"
     )
+
+
+def nearest_valid(matrix: Any) -> Any:
+    """The valid correlation or covariance matrix nearest to this one, with the same diagonal.
+
+    Use it for correlations that were rounded, or estimated pair by pair. The least eigenvalue
+    is raised to 1e-6 and not to zero, which would assert an exact relation. A pandas frame keeps
+    its labels. The method is that of Higham (2002), "Computing the nearest correlation matrix".
+
+    >>> gf.nearest_valid([[1, 1, 0], [1, 1, 1], [0, 1, 1]]).round(3)[0]
+    array([1.   , 0.761, 0.157])
+    """
+    array = as_array(matrix, "the matrix")
+    if array.ndim != 2 or len(array) != len(array.T) or not (array.diagonal() > 0).all():
+        raise InvalidValueError("the matrix must be square, with positive numbers on its diagonal")
+    layout = Layout.of({"row": (len(array),)})
+    scales = np.sqrt(np.outer(array.diagonal(), array.diagonal()))
+    corr = _symmetric(array, layout, "the matrix") / scales
+    if np.linalg.eigvalsh(corr).min(initial=0) < -tolerance(len(corr)):
+        array = nearest_correlation(corr) * scales
+    if hasattr(matrix, "iloc"):
+        return type(matrix)(array.copy(), index=matrix.index, columns=matrix.columns)
+    return array.copy()

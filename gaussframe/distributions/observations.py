@@ -1,6 +1,6 @@
 """What stands to the right of ``gaussian |``: exact values, noisy readings and gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -9,7 +9,7 @@ import numpy as np
 from gaussframe.distributions.events import Between
 from gaussframe.errors import ContradictionError, InvalidValueError, WrongTypeError, listing
 from gaussframe.linalg.conditioning import Contradiction
-from gaussframe.variables import Array, Frozen, Indices, Layout, Shape, as_array, as_mapping
+from gaussframe.variables import Array, Frozen, Indices, Layout, Shape, as_array
 
 
 @attrs.frozen(slots=False, eq=False, repr=False, init=False)
@@ -51,12 +51,12 @@ class Observations(NamedTuple):
     leaves: "np.ndarray"
 
 
-def read_observations(layout: Layout, observations: Any) -> Observations:
+def read_observations(layout: Layout, observations: Mapping[str, Any]) -> Observations:
     """Check a user's mapping of variables or elements to values, and drop what is missing."""
     indices: list[int] = []
     values: list[float] = []
     noise: dict[int, float] = {}
-    for name, given in as_mapping(observations, "the observations").items():
+    for name, given in observations.items():
         at, shape = layout.locate(name)
         if isinstance(given, float) and not shape and abs(given) != np.inf:
             values.append(given)

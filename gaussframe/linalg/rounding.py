@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from gaussframe.errors import InvalidValueError
 from gaussframe.variables import Array, Indices
 
 EPS = float(np.finfo(float).eps)
@@ -20,6 +21,18 @@ CANCELLED = 8 * EPS
 def tolerance(size: int) -> float:
     """The relative error that factorising a matrix of this order may commit."""
     return 8 * size * EPS
+
+
+def no_overflow() -> np.errstate:
+    """A context in which an overflow is refused, and not carried on as an infinity."""
+    return np.errstate(over="call", invalid="call", call=_refuse_overflow)
+
+
+def _refuse_overflow(*_: object) -> None:
+    raise InvalidValueError(
+        "the numbers overflow floating point: a value, weight or noise level is hundreds of orders "
+        "of magnitude from the rest. Check them, or change the units"
+    )
 
 
 def row_norms(matrix: Array) -> Array:
