@@ -10,6 +10,7 @@ _HOMES = {
     "distributions.base": "Distribution",
     "distributions.events": "Above Below Between",
     "distributions.gaussian": "Gaussian Measured",
+    "distributions.matrices": "nearest_valid",
     "distributions.prior": "Prior",
     "distributions.tables": "fit FittedGaussian",
     "inference.answers": "Draws Chains Particles Exact Grid",
