@@ -1,7 +1,7 @@
 """The multivariate normal distribution of named variables."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ from gaussframe.variables import (
     as_array,
     as_mapping,
     read_only,
+    require_memory,
 )
 
 __all__ = ["Gaussian", "Measured"]
@@ -127,7 +128,9 @@ class Gaussian(Distribution):
             ):
                 return shortcut.apply(normal.mean, values)
             if noisy.any():
-                rows = whitened([np.eye(noisy.sum())], values[noisy], stds[noisy])
+                count = np.count_nonzero(noisy)
+                require_memory(8 * count * self.layout.size, f"taking in {count:,} Measured values")
+                rows = whitened([np.eye(count)], values[noisy], stds[noisy])
                 normal, _ = normal.update(rows, indices[noisy])
             layout, kept = without(self.layout, indices[leaves])
             if noisy.all():
@@ -157,6 +160,8 @@ class Gaussian(Distribution):
         return self._of(self.layout.join(other.layout), self._normal.join(other._normal))
 
     def __or__(self, observations: Mapping[str, Any]) -> "Gaussian":
+        if isinstance(observations, Operand):
+            return super().__or__(observations)
         return self.condition(observations)
 
     def __getitem__(self, names: str | Iterable[str]) -> "Gaussian":
@@ -164,6 +169,9 @@ class Gaussian(Distribution):
 
     def __and__(self, other: Any) -> Any:
         return self.join(other)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
 
     def __contains__(self, name: object) -> bool:
         return name in self.layout.places

@@ -75,6 +75,8 @@ def from_correlation(layout: Layout, mean: Array, stds: Array, corr: Array) -> N
             f"corr must have 1 on its diagonal, but has {corr.diagonal()[wrong][0]:g} for "
             f"{layout.labels[wrong.argmax()]!r}; pass a covariance matrix as cov, without std"
         )
+    if not stds.all():  # a zero would hide what is wrong with its variable's correlations
+        from_covariance(layout, mean, corr, "corr")
     cov = _symmetric(corr, layout, "corr") * np.outer(stds, stds)
     np.fill_diagonal(cov, stds**2)
     return from_covariance(layout, mean, cov, "corr")

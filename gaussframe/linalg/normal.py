@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussframe.linalg.boxes import box_probability
 from gaussframe.linalg.conditioning import Conditioning, Contradiction, conditioning
-from gaussframe.linalg.rounding import EPS, product, row_norms, tolerance
+from gaussframe.linalg.rounding import EPS, LOG_2PI, product, row_norms, tolerance
 from gaussframe.linalg.rows import Rows, whitened
 from gaussframe.linalg.spread import Factored, Spread, from_covariance, scattered, side_by_side
 from gaussframe.linalg.truncated import log_mass
@@ -204,6 +204,11 @@ class Normal(Frozen):
 
     def log_density(self, points: Array) -> Array:
         """At each row of ``points``: on the support if that is a subspace, and -inf off it."""
+        if isinstance(self.spread, Factored) and (alone := self.spread.alone).any():
+            own, others = self.spread.own[alone], np.flatnonzero(~alone)
+            scores = (points - self.mean)[:, alone] / own
+            separate = -(scores**2 / 2 + np.log(own) + LOG_2PI / 2).sum(axis=1)
+            return separate + self.take(others).log_density(points[:, others])
         everything = np.arange(len(self.mean))
         spread = self.spread.shared() if isinstance(self.spread, Factored) else self.spread
         plan = conditioning(spread, everything, everything[:0])
@@ -220,7 +225,7 @@ class Normal(Frozen):
         bounded = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
         spread = self.spread.take(bounded).factored
         low, high = (low - self.mean)[bounded], (high - self.mean)[bounded]
-        alone = (spread.own > 0) & ~spread.factor.any(axis=1)
+        alone = spread.alone
         own, others = spread.own[alone], np.flatnonzero(~alone)
         separate = np.exp(log_mass(low[alone] / own, high[alone] / own).sum())
         return separate * box_probability(spread.take(others).minimal, low[others], high[others])

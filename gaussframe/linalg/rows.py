@@ -107,7 +107,7 @@ def _without_rounding(triangle: Array) -> Rows:
     qr = PivotedQR.of(weights / np.where(norms > 0, norms, 1.0))
     rank = np.count_nonzero(qr.diagonal > tolerance(len(triangle)))
     if rank == len(norms):
-        return Rows(weights[:-1], values[:-1, 0], -float(values[-1, 0] ** 2) / 2)
+        return Rows(weights, values[:, 0], 0.0)
     rotated = qr.rotate(values)[:, 0]
-    kept = qr.upper[:rank, np.argsort(qr.columns)] * norms
-    return Rows(kept, rotated[:rank], -float(rotated[rank:] @ rotated[rank:]) / 2)
+    kept = np.pad(qr.upper[:rank, np.argsort(qr.columns)] * norms, [(0, 1), (0, 0)])
+    return Rows(kept, np.append(rotated[:rank], np.linalg.norm(rotated[rank:])), 0.0)

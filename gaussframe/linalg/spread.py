@@ -66,6 +66,11 @@ class Factored(Frozen):
         return bool(np.count_nonzero(self.resolution))
 
     @property
+    def alone(self) -> "np.ndarray":
+        """Which variables are nothing but their own part."""
+        return (self.own > 0) & ~self.factor.any(axis=1)
+
+    @property
     def factored(self) -> "Factored":
         return self
 
@@ -88,9 +93,9 @@ class Factored(Frozen):
         factor = self.shared().factor
         if not self.tied and factor.shape[1] == np.count_nonzero(self.stds):
             return factor
-        qr = PivotedQR.of((factor / row_scales(self.stds, self.resolution)[:, None]).T)
-        rank = np.count_nonzero(qr.diagonal > 1)
         scales = row_scales(self.stds, self.resolution)
+        qr = PivotedQR.of((factor / scales[:, None]).T)
+        rank = np.count_nonzero(qr.diagonal > 1)
         return qr.upper[:rank, np.argsort(qr.columns)].T * scales[:, None]
 
     def take(self, indices: Indices) -> "Factored":
