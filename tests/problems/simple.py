@@ -42,5 +42,5 @@ def logistic():
         "start": stats.lognorm(1.0, scale=0.5),
         "sigma": stats.halfnorm(scale=2),
     }
-    ranges = [(0.45, 0.95), (18.0, 21.5), (0.1, 1.4), (0.15, 1.3)]
+    ranges = [(0.5, 1.0), (17.8, 20.8), (0.1, 1.2), (0.2, 1.5)]
     return on_grid(priors, log_likelihood, ranges, 28, named=named)

@@ -63,6 +63,7 @@ class Climber:
         self.is_noise = np.isin(np.arange(dim), noise_axes)
         self.radius = 1.0
         self.rises: list[float] = []
+        self.arrivals = 1  # itself, and the climbers that have merged with it
 
     @property
     def mode(self) -> Mode:
@@ -142,22 +143,24 @@ class Climber:
             self.point, self.value = points[best], float(values[best])
             self.residuals = None if residuals is None else residuals[best].copy()
 
-    def is_outdone(self, rivals: Sequence["Climber"]) -> bool:
-        """Whether it has joined a higher climber, or is too slow ever to catch up with the best."""
-        higher = [rival for rival in rivals if rival.value > self.value and rival.rises]
-        if not higher or not self.rises:
-            return False
-        gap = max(rival.value for rival in higher) - self.value
-        if len(self.rises) >= 6 and gap > HOPELESS + 30 * sum(self.rises[-3:]):
-            return True
-        return any(self.is_near(rival) for rival in higher)
+    def lags(self, rivals: Sequence["Climber"]) -> bool:
+        """Whether it is far below the best rival, and too slow to catch up in a hundred moves."""
+        gap = max(rival.value for rival in rivals) - self.value
+        return len(self.rises) >= 6 and gap > HOPELESS + 100 * np.mean(self.rises[-3:])
 
-    def is_near(self, other: "Climber") -> bool:
-        offset = self.point - other.point
-        return all(
-            np.sum((offset @ shape.axes / np.minimum(shape.widths, 1)) ** 2) < 1
-            for shape in (other.shape, self.shape)
-        )
+    def merges(self, rivals: Sequence["Climber"]) -> bool:
+        """Join the first rival that is no lower and within a width, by the shapes of both."""
+        others = [rival for rival in rivals if rival.value >= self.value and rival is not self]
+        points = np.reshape([rival.point for rival in others], (-1, len(self.point)))
+        for index in np.flatnonzero(self.is_near(points)):
+            if others[index].is_near(self.point):
+                others[index].arrivals += self.arrivals
+                return True
+        return False
+
+    def is_near(self, points: np.ndarray) -> np.ndarray:
+        scores = (points - self.point) @ self.shape.axes / np.minimum(self.shape.widths, 1)
+        return np.sum(scores**2, axis=-1) < 1
 
 
 def climb_together(
@@ -166,7 +169,7 @@ def climb_together(
     finished: Sequence[Climber] = (),
     precise: bool = False,
 ) -> list[Climber]:
-    """Run the climbers in step. Returns them and the ``finished``, less the outdone, best first."""
+    """Run the climbers in step. Returns them and the ``finished``, less merged and lagging ones, best first."""
     rivals = [*finished, *climbers]
     runs = {climber: climber.run(precise) for climber in climbers}
     asked = {climber: next(run) for climber, run in runs.items()}
@@ -183,12 +186,13 @@ def climb_together(
                     asked[climber] = runs[climber].send(fit)
                 except StopIteration:
                     del asked[climber]
-                if not precise and climber.value > before and climber.is_outdone(rivals):
+                moved = not precise and -np.inf < before < climber.value
+                if moved and (climber.merges(rivals) or climber.lags(rivals)):
                     rivals.remove(climber)
                     asked.pop(climber, None)
     distinct: list[Climber] = []
     for climber in sorted(rivals, key=lambda climber: -climber.value):
-        if climber.value > -np.inf and not any(climber.is_near(other) for other in distinct):
+        if climber.value > -np.inf and not climber.merges(distinct):
             distinct.append(climber)
     return distinct
 
