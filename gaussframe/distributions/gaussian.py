@@ -15,6 +15,7 @@ from gaussframe.distributions.explain import explain
 from gaussframe.distributions.observations import Measured, contradiction, read_observations
 from gaussframe.distributions.shortcuts import Shortcuts, without
 from gaussframe.errors import InvalidValueError, listing, unknown
+from gaussframe.linalg import chains
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rounding import no_overflow
@@ -131,12 +132,12 @@ class Gaussian(Distribution):
                 count = np.count_nonzero(noisy)
                 require_memory(8 * count * self.layout.size, f"taking in {count:,} Measured values")
                 rows = whitened([np.eye(count)], values[noisy], stds[noisy])
-                normal, _ = normal.update(rows, indices[noisy])
+                normal, _ = chains.update(normal, rows, indices[noisy])
             layout, kept = without(self.layout, indices[leaves])
             if noisy.all():
                 return layout, normal
             try:
-                return layout, normal.condition(indices[~noisy], values[~noisy], kept)
+                return layout, chains.condition(normal, indices[~noisy], values[~noisy], kept)
             except Contradiction as error:
                 labels = [self.layout.labels[index] for index in indices[~noisy]]
                 raise contradiction(error, labels) from None
@@ -151,7 +152,7 @@ class Gaussian(Distribution):
             raise InvalidValueError(
                 f"{listing(chosen)} name an element twice, alone and with its array; give it once"
             )
-        return self._of(layout, self._normal.take(indices))
+        return self._of(layout, chains.take(self._normal, indices))
 
     def join(self, other: Any) -> Any:
         """These variables and independent ones, side by side: ``a & b``."""

@@ -1,6 +1,6 @@
 """A multivariate normal on bare arrays, and the operations that keep it one."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -14,33 +14,25 @@ from gaussframe.linalg.truncated import log_mass
 from gaussframe.linalg.update import update
 from gaussframe.variables import Array, Frozen, Indices, require_memory
 
-# Once rounding is this share of a standard deviation, the order of observations starts to matter.
-BLURRED = 1e-10
-
-
-@attrs.frozen(slots=False, eq=False)
-class History(Frozen):
-    """A normal as the variables ``kept`` of ``origin``, given ``values`` of those ``observed``."""
-
-    origin: "Normal"
-    kept: Indices
-    observed: Indices
-    values: Array
-
 
 @attrs.frozen(slots=False, eq=False)
 class Normal(Frozen):
     """A mean and a spread.
 
-    Two more fields matter only where exact relations tie variables together. ``slack`` is how far
-    rounding may have moved each mean off those relations. ``history`` lets a chain of nearly
-    dependent observations be redone as one batch, in which QR can choose the best pivots.
+    ``slack`` is how far rounding may have moved each mean off the exact relations, if there are
+    any. ``past`` belongs to ``chains``, and is saved only if it is a value itself.
     """
 
     mean: Array
     spread: Spread
     slack: Array
-    history: History | None = None
+    past: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | ({} if isinstance(self.past, Frozen) else {"past": None})
+
+    def following(self, past: Any) -> "Normal":
+        return Normal(self.mean, self.spread, self.slack, past)
 
     @classmethod
     def of(cls, mean: Array, spread: Spread) -> "Normal":
@@ -57,8 +49,7 @@ class Normal(Frozen):
 
     def take(self, indices: Indices) -> "Normal":
         """The marginal of these variables, none of them repeated."""
-        history = self.history and self.history._replace(kept=self.history.kept[indices])
-        return Normal(self.mean[indices], self.spread.take(indices), self.slack[indices], history)
+        return Normal(self.mean[indices], self.spread.take(indices), self.slack[indices])
 
     def join(self, other: "Normal") -> "Normal":
         """These variables followed by independent ones."""
@@ -88,58 +79,42 @@ class Normal(Frozen):
         mean = np.concatenate([self.mean, weights @ self.mean[columns] + noise.mean])
         return Normal(mean, joint, np.concatenate([self.slack, slack]))
 
-    def update(self, rows: Rows, columns: Indices | slice = slice(None)) -> tuple["Normal", float]:
-        """The posterior and log evidence, for noisy readings of the variables ``columns``."""
-        prior = self.spread.factored.shared(columns)
-        if not isinstance(columns, slice):
-            rows = rows._replace(weights=scattered(rows.weights.T, columns, len(self.mean)).T)
-        mean, factor, log_evidence = update(self.mean, prior.factor, rows)
+    def update(self, rows: Rows) -> tuple["Normal", float, float]:
+        """Given noisy readings: the posterior, the log evidence and the log of the narrowing."""
+        prior = self.spread.factored
+        if np.count_nonzero(prior.own):
+            prior = prior.shared(np.flatnonzero(rows.weights.any(axis=0)))
+        mean, factor, log_evidence, narrowing = update(self.mean, prior.factor, rows)
         slack = self.slack
         if np.count_nonzero(prior.resolution):
             moved = abs(mean - self.mean) / np.where(prior.stds > 0, prior.stds, np.inf)
             slack = np.hypot(slack, prior.resolution * moved.max() + EPS * abs(self.mean))
-        return Normal(mean, Factored(factor, prior.own, prior.resolution), slack), log_evidence
-
-    def condition(self, observed: Indices, values: Array, kept: Indices) -> "Normal":
-        """The variables ``kept``, given exact values of those ``observed``; they may overlap."""
-        if not self.spread.tied:
-            return self.observe(observed, values, kept)[0]
-        if self.history is None:
-            history = History(self, kept, observed, values)
-        else:
-            past = self.history
-            history = History(
-                past.origin,
-                past.kept[kept],
-                np.concatenate([past.observed, past.kept[observed]]),
-                np.concatenate([past.values, values]),
-            )
-        stds, resolution = self.spread.stds, self.spread.factored.resolution
-        if self.history is None or not (resolution > BLURRED * stds)[stds > 0].any():
-            return self.observe(observed, values, kept)[0]._replace(history=history)
-        try:
-            batch, _ = history.origin.observe(history.observed, history.values, history.kept)
-        except Contradiction as error:
-            raise _among_latest(error, len(self.history.values), history.values) from None
-        return batch._replace(history=history)
+        posterior = Normal(mean, Factored(factor, prior.own, prior.resolution), slack)
+        return posterior, log_evidence, narrowing
 
     def observe(self, observed: Indices, values: Array, kept: Indices) -> tuple["Normal", float]:
-        """As ``condition``, with no regard to history, and with the values' log density."""
-        size = len(self.mean)
-        given = np.full(size, np.nan)
-        given[observed] = values
-        free = np.isnan(given[kept])
-        noisy = self._noisy(observed)
+        """The variables ``kept`` given exact values of those ``observed``, and the values' log
+        density. The two sets may overlap.
+        """
+        seen = scattered(np.ones(len(observed)), observed, len(self.mean))
+        rest, noisy = kept[seen[kept] == 0], self._noisy(observed)
         if noisy.any():
-            posterior, log_density = self._observe_noisy(observed, values, kept[free], noisy)
+            posterior, log_density = self._observe_noisy(observed, values, rest, noisy)
         else:
-            posterior, log_density = self._observe_exact(observed, values, kept[free])
-        if free.all():
-            return posterior, log_density
-        places, mean = np.flatnonzero(free), given[kept]
-        mean[places] = posterior.mean
-        spread = posterior.spread.padded(places, len(kept))
-        return Normal(mean, spread, scattered(posterior.slack, places, len(kept))), log_density
+            posterior, log_density = self._observe_exact(observed, values, rest)
+        return posterior.with_constants(observed, values, kept), log_density
+
+    def with_constants(self, observed: Indices, values: Array, kept: Indices) -> "Normal":
+        """From a normal of the unobserved among ``kept``, that of them all."""
+        if len(kept) == len(self.mean):
+            return self
+        given = np.full(1 + max(kept.max(), observed.max()), np.nan)
+        given[observed] = values
+        mean = given[kept]
+        places = np.flatnonzero(np.isnan(mean))
+        mean[places] = self.mean
+        spread = self.spread.padded(places, len(kept))
+        return Normal(mean, spread, scattered(self.slack, places, len(kept)))
 
     def _noisy(self, observed: Indices) -> "np.ndarray":
         """Which of these variables have an own part, and so are noisy readings of the others."""
@@ -180,7 +155,7 @@ class Normal(Frozen):
             [spread.factor[count:]], values[noisy] - both.mean[count:], spread.own[count:]
         )
         width = spread.factor.shape[1]
-        z, shrinkage, log_evidence = update(np.zeros(width), np.eye(width), rows)
+        z, shrinkage, log_evidence, _ = update(np.zeros(width), np.eye(width), rows)
         factor, resolution = spread.factor[:count], spread.resolution[:count]
         posterior = Normal(
             both.mean[:count] + factor @ z,
@@ -238,12 +213,3 @@ class Normal(Frozen):
             points += rng.standard_normal(points.shape) * spread.own
         points += self.mean
         return points
-
-
-def _among_latest(error: Contradiction, earlier: int, values: Sequence[float]) -> Contradiction:
-    """Restate a whole chain's contradiction for its last link, which must be the cause."""
-    involved = np.append(error.causes, error.index) - earlier
-    latest = involved[involved >= 0]
-    index = int(latest[-1]) if latest.size else 0
-    implied = error.implied if index + earlier == error.index else np.nan
-    return Contradiction(index, float(values[index + earlier]), implied, latest[:-1])

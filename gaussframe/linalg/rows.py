@@ -45,12 +45,19 @@ def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
     if len(values) <= max(2 * width, 128):
         rows = _block(weights, values, stds, seen)
         return Rows(rows[:, :-1], rows[:, -1], constant)
+    return _compress(weights, values, stds, constant)
 
-    sample = np.flatnonzero(seen)[:: max(1, np.count_nonzero(seen) // 64)]
-    typical = abs(_block(weights, values, stds, sample)[:, :-1])
-    triangles = _triangles(_blocks(weights, values, stds), _size_weights(typical))
-    empty = Rows(np.empty((0, width)), np.empty(0), constant)
-    return Rows.stack([empty, *map(_without_rounding, triangles)])
+
+def compressed(rows: Rows) -> Rows:
+    """The same likelihood in few rows, without the rounding that collinear columns leave."""
+    return _compress([rows.weights], rows.values, np.ones(len(rows.values)), rows.constant)
+
+
+def _compress(weights: Sequence[Array], values: Array, stds: Array, constant: float) -> Rows:
+    seen = np.flatnonzero(~np.isnan(values))
+    sample = abs(_block(weights, values, stds, seen[:: max(1, len(seen) // 64)])[:, :-1])
+    triangles = _triangles(_blocks(weights, values, stds), _size_weights(sample))
+    return Rows.stack([Rows(sample[:0], values[:0], constant), *map(_without_rounding, triangles)])
 
 
 def _block(
@@ -74,10 +81,16 @@ def _blocks(weights: Sequence[Array], values: Array, stds: Array) -> Iterator[Ar
 
 def _size_weights(sample: Array) -> Array:
     """Column weights under which a typical row has size 1, whatever the columns' units."""
-    medians = [np.median(column[column > 0]) if column.any() else np.inf for column in sample.T]
-    weights = 1 / np.array(medians)
-    sizes = sample @ weights
-    return np.append(weights / (np.median(sizes[sizes > 0]) if sizes.any() else 1.0), 0.0)
+    weights = 1 / _typical(sample)
+    return np.append(weights / _typical(sample @ weights[:, None]), 0.0)
+
+
+def _typical(sizes: Array) -> Array:
+    """The median of each column's positive entries; infinity if it has none."""
+    ordered = np.sort(
+        np.vstack([np.where(sizes > 0, sizes, np.inf), np.full(sizes.shape[1], np.inf)]), axis=0
+    )
+    return ordered[np.count_nonzero(sizes, axis=0) // 2, np.arange(sizes.shape[1])]
 
 
 def _triangles(blocks: Iterable[Array], size_weights: Array) -> list[Array]:

@@ -1,7 +1,8 @@
 """Bayes' rule for noisy linear readings, on a mean and a factor.
 
-With ``x = mean + factor @ z``, each function returns the posterior mean and factor, and the log
-evidence. None subtracts one covariance from another, or forms normal equations.
+With ``x = mean + factor @ z``, each function returns the posterior mean and factor, the log
+evidence, and the log of the factor by which the volume of z has narrowed. None subtracts
+one covariance from another, or forms normal equations.
 """
 
 import math
@@ -10,37 +11,41 @@ import numpy as np
 from scipy.linalg import blas
 
 from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, solve_lower
-from gaussframe.linalg.rows import Rows
+from gaussframe.linalg.rows import Rows, compressed
 from gaussframe.variables import Array
 
 # With this many latent variables to a row, one row at a time is cheaper than one QR.
 FEW_ROWS = 32
 
+# Readings this much sharper than the prior could pass the rounding in collinear weights for data.
+VAGUE = 1e9
 
-def update(mean: Array, factor: Array, rows: Rows) -> tuple[Array, Array, float]:
+Step = tuple[Array, Array, float, float]
+
+
+def update(mean: Array, factor: Array, rows: Rows) -> Step:
     """Take in the readings by whichever method is cheaper."""
     count = len(rows.values)
     if count > 1 and count * FEW_ROWS > factor.shape[1]:
         return _all_at_once(mean, factor, rows)
-    log_evidence = rows.constant
+    log_evidence, narrowing = rows.constant, 0.0
     for row in range(count):
-        mean, factor, step = _one_row(mean, factor, rows.weights[row], rows.values.item(row))
-        log_evidence += step
-    return mean, factor, log_evidence
+        mean, factor, fit, more = _one_row(mean, factor, rows.weights[row], rows.values.item(row))
+        log_evidence, narrowing = log_evidence + fit, narrowing + more
+    return mean, factor, log_evidence, narrowing
 
 
-def _one_row(
-    mean: Array, factor: Array, weights: Array, value: float
-) -> tuple[Array, Array, float]:
+def _one_row(mean: Array, factor: Array, weights: Array, value: float) -> Step:
     """Reflect z so that the reading depends on one column of the factor, and shrink that column."""
     loadings = product(weights, factor)
     innovation = value - float(weights.dot(mean))
     signal = blas.dnrm2(loadings) if loadings.size else 0.0
     std = math.hypot(signal, 1.0)
     surprise = innovation / std
-    log_evidence = -surprise * surprise / 2 - math.log(std)
+    narrowing = math.log(std)
+    log_evidence = -surprise * surprise / 2 - narrowing
     if not signal:
-        return mean, factor, log_evidence
+        return mean, factor, log_evidence, narrowing
 
     direction = loadings / signal
     column = factor.dot(direction)
@@ -55,16 +60,21 @@ def _one_row(
     mean = mean + gain * innovation
     if signal > 1:  # a distant prior mean has cancelled: restore the digits that it took
         mean += gain * (value - float(weights.dot(mean)) - surprise / std)
-    return mean, reflected, log_evidence
+    return mean, reflected, log_evidence, narrowing
 
 
-def _all_at_once(mean: Array, factor: Array, rows: Rows) -> tuple[Array, Array, float]:
+def _all_at_once(mean: Array, factor: Array, rows: Rows) -> Step:
     """Least squares in z on the readings stacked over the prior: the square-root information form.
 
     See Bierman (1977), "Factorization Methods for Discrete Sequential Estimation".
     """
     width = factor.shape[1]
-    qr = PivotedQR.of(np.vstack([product(rows.weights, factor), np.eye(width)]))
+    loadings = product(rows.weights, factor)
+    if abs(loadings).max(initial=0) > VAGUE:
+        leaner = compressed(rows)
+        if leaner.weights.any(axis=1).sum() < min(rows.weights.shape):
+            rows, loadings = leaner, product(leaner.weights, factor)
+    qr = PivotedQR.of(np.vstack([loadings, np.eye(width)]))
     lower = np.asfortranarray(qr.packed[:width].T)
     z = np.zeros(width)
     # The second pass restores the digits lost where a distant prior mean cancels.
@@ -75,6 +85,6 @@ def _all_at_once(mean: Array, factor: Array, rows: Rows) -> tuple[Array, Array, 
         step[qr.columns] = solve_lower(lower, rotated[:width], transposed=True)
         mean, z = mean + factor @ step, z + step
     inverse = solve_lower(lower, np.eye(width), transposed=True)
-    misfit = rotated[width:] @ rotated[width:]
-    log_evidence = rows.constant - misfit / 2 - np.log(qr.diagonal).sum()
-    return mean, product(factor[:, qr.columns], inverse), float(log_evidence)
+    narrowing = float(np.log(qr.diagonal).sum())
+    log_evidence = rows.constant - float(rotated[width:] @ rotated[width:]) / 2 - narrowing
+    return mean, product(factor[:, qr.columns], inverse), log_evidence, narrowing
