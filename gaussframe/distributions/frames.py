@@ -252,6 +252,8 @@ def _wrapped(table: Any) -> Any:
             "as with table.columns = table.columns.map(' '.join)"
         )
     _require_distinct(map(str, labels))
+    if hasattr(table, "iloc"):
+        table = table.copy(deep=False)  # its owner may go on to add or drop rows and columns
     return nw.from_native(table, eager_only=True)
 
 

@@ -13,6 +13,7 @@ from gaussframe.distributions import matrices
 from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.explain import explain
 from gaussframe.distributions.observations import Measured, contradiction, read_observations
+from gaussframe.distributions.rowwise import ExactRowWise
 from gaussframe.distributions.shortcuts import Shortcuts, without
 from gaussframe.errors import InvalidValueError, listing, unknown
 from gaussframe.linalg import chains
@@ -37,7 +38,7 @@ __all__ = ["Gaussian", "Measured"]
 
 
 @attrs.frozen(slots=False, eq=False, repr=False, init=False)
-class Gaussian(Distribution):
+class Gaussian(ExactRowWise, Distribution):
     """A joint normal distribution of named scalars and arrays.
 
     Give ``cov`` over the flattened variables in order, or ``std``, with ``corr`` unless they are
