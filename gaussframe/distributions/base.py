@@ -52,6 +52,14 @@ class Distribution(Frozen, Operand, ABC):
     def _draw(self, count: int, rng: "np.random.Generator") -> Array:
         """Random points, one a row."""
 
+    def _spreads(self) -> Array:
+        """A width of each element that always exists: the std, unless a subclass may lack one."""
+        return self._stds()
+
+    def _representatives(self, count: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+        """At most ``count`` points with weights, to carry this distribution through a function."""
+        return self._draw(count, rng), np.full(count, 1 / count)
+
     @property
     def names(self) -> tuple[str, ...]:
         """The variables, in order."""

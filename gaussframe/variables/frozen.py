@@ -1,9 +1,8 @@
 """Immutability for objects that hold arrays, which ``attrs.frozen`` alone does not give."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any, Self, TypeVar
+from collections.abc import Hashable, ItemsView, Iterable, Iterator, Mapping, ValuesView
+from typing import Any, ClassVar, Self, TypeVar
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +36,16 @@ class FrozenMap(Mapping[str, T]):
     def __len__(self) -> int:
         return len(self._items)
 
+    # Mapping's own versions of these go through __getitem__, at several times the cost.
+    def __contains__(self, key: object) -> bool:
+        return key in self._items
+
+    def items(self) -> ItemsView[str, T]:
+        return self._items.items()
+
+    def values(self) -> ValuesView[T]:
+        return self._items.values()
+
     def __repr__(self) -> str:
         return repr(self._items)
 
@@ -47,6 +56,8 @@ class Frozen:
     Subclasses are ``@attrs.frozen(slots=False, eq=False)``. The instance dict lets
     ``functools.cached_property`` work; caches are neither compared nor pickled.
     """
+
+    __attrs_attrs__: ClassVar[Any]
 
     @classmethod
     def _assemble(cls, **fields: Any) -> Self:
@@ -61,8 +72,7 @@ class Frozen:
 
     def _content(self) -> Any:
         """What makes two objects equal: by default, the fields not marked ``eq=False``."""
-        fields = attrs.fields(type(self))  # type: ignore[arg-type]
-        return [getattr(self, field.name) for field in fields if field.eq]
+        return [getattr(self, field.name) for field in self.__attrs_attrs__ if field.eq]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Frozen) or type(other) is not type(self):
@@ -73,8 +83,7 @@ class Frozen:
         return hash(_key(self._content()))
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = attrs.fields(type(self))  # type: ignore[arg-type]
-        return {field.name: getattr(self, field.name) for field in fields}
+        return {field.name: getattr(self, field.name) for field in self.__attrs_attrs__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update({name: _locked(value) for name, value in state.items()})
@@ -92,7 +101,8 @@ def _key(value: Any) -> Hashable:
         return frozenset((name, _key(item)) for name, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(map(_key, value))
-    return value
+    # A user's object with no hash, such as a bound table, is equal only to itself.
+    return value if isinstance(value, Hashable) else id(value)
 
 
 def _locked(value: Any) -> Any:

@@ -1,0 +1,95 @@
+"""Bayes' rule, as a question that a backend answers."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from gaussframe.bayes.maximize import maximize_posterior
+from gaussframe.distributions.gaussian import Gaussian
+from gaussframe.distributions.prior import Prior
+from gaussframe.errors import UnknownNameError, WrongTypeError, listing, unknown
+from gaussframe.inference.driver import Run
+from gaussframe.inference.evaluator import Evaluator
+from gaussframe.inference.result import Result
+from gaussframe.variables import Frozen, Operand, Seed, Values, as_count, as_generator
+
+MAX_EVALUATIONS = 2_000_000
+# With fewer effective draws than this, the checks themselves are noise.
+LEAST_ESS = 10
+
+
+@attrs.frozen(slots=False, eq=False, repr=False, init=False)
+class Posterior(Frozen, Operand):
+    """``prior * likelihood``. It costs nothing to build; :meth:`infer` does the work."""
+
+    prior: Gaussian | Prior
+    likelihood: Any
+
+    def __init__(self, prior: Gaussian | Prior, likelihood: Any) -> None:
+        layout = Prior.of(prior).layout
+        if not _is_likelihood(likelihood):
+            raise WrongTypeError(
+                f"a posterior needs a likelihood, not a {type(likelihood).__name__}; "
+                "write prior * (model | data)"
+            )
+        for term in likelihood.terms:
+            if absent := [name for name in term.inputs if name not in layout.places]:
+                raise UnknownNameError(
+                    f"no prior for {listing(absent)}: add to the prior, or give a known value with "
+                    f"model.bind(...). In the prior: {unknown(absent[0], layout.names)}"
+                )
+            term.check(layout)
+        self.__dict__.update(prior=prior, likelihood=likelihood)
+
+    def __mul__(self, other: Any) -> Any:
+        if _is_likelihood(other):
+            return Posterior(self.prior, self.likelihood.join(other))
+        return super().__mul__(other)
+
+    def infer(
+        self,
+        backend: Any = "auto",
+        *,
+        ess: float = 1000,
+        rng: Seed = 0,
+        max_evaluations: int = MAX_EVALUATIONS,
+        executor: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Result:
+        """Run until an answer passes its checks, or raise :class:`ConvergenceError`.
+
+        :param backend: a name from ``gf.plugins.backends()``; ``"auto"`` chooses, and falls back.
+        :param ess: the effective sample size that a sampler must reach.
+        :param rng: a seed or Generator. One seed gives one answer, with or without an executor.
+        :param max_evaluations: the most model evaluations to spend.
+        :param executor: a ``concurrent.futures.Executor`` or Dask client to run the model on.
+        :param checkpoint: a file that keeps the evaluations, so that a rerun resumes.
+        :param progress: whether to show a progress bar; by default, in a terminal or notebook.
+        :param options: the backend's own options.
+        """
+        ess = as_count(ess, "ess", LEAST_ESS)
+        budget = as_count(max_evaluations, "max_evaluations")
+        if type(rng) is not int or rng < 0:
+            rng = as_generator(rng)
+        evaluator = Evaluator(budget, progress, executor, checkpoint)
+        try:
+            run = Run(Prior.of(self.prior), self.likelihood.terms, evaluator)
+            return run.infer(backend, ess, rng, options)
+        finally:
+            evaluator.close()
+
+    def maximize(self, start: Mapping[str, Any] | None = None, rng: Seed = 0) -> Values:
+        """The mode of the density in the user's own variables, from many starts and ``start``."""
+        prior, terms = Prior.of(self.prior), self.likelihood.terms
+        return maximize_posterior(prior, terms, start, as_generator(rng))
+
+    def __repr__(self) -> str:
+        return f"Posterior of {listing(self.prior.names)}; infer() answers it"
+
+
+def _is_likelihood(candidate: Any) -> bool:
+    return hasattr(candidate, "terms") and hasattr(candidate, "from_log")
