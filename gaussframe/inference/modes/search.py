@@ -90,7 +90,7 @@ def screen(problem: Target, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
     from scipy.stats.qmc import Sobol
 
     noise = list(problem.noise_axes)
-    count, tried = SCREEN, 0
+    count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 8, 16, SCREEN))), 0
     while tried < LARGEST_EMPTY_SCREEN:
         z = ndtri(Sobol(problem.dim, rng=rng).random(count) + 2.0**-31)
         z = np.repeat(z[:, None], NOISE_VARIANTS if noise else 1, axis=1)
