@@ -3,7 +3,8 @@
 Shrinking every correlation by one factor cannot serve both a table of a few common causes and one
 in which a single column depends closely on unrelated others. So each variable is first scaled by
 its own noise, and then each eigenvalue is replaced by the variance that new rows would show along
-its eigenvector. ``count`` is the sample's degrees of freedom throughout.
+its eigenvector. One factor is the steadier where correlations are weak or tails heavy, so the two
+can be blended. ``count`` is the sample's degrees of freedom throughout.
 """
 
 import numpy as np
@@ -21,11 +22,10 @@ STRENGTHS = np.geomspace(1e-3, 1e4, 36)
 EDGE = 3
 
 
-def noise_scales(cov: Array, count: float, steps: int = 12) -> Array:
-    """Each variable's noise, relative to its standard deviation, up to a common factor.
+def _scatter_and_strength(cov: Array, count: int) -> tuple[Array, float]:
+    """The standardised scatter matrix, and the λ that its evidence favours.
 
-    The square roots of the diagonal Ψ that maximises the evidence under an inverse-Wishart prior.
-    Its degrees of freedom, ν = d + 1 + λ, come from the evidence for Ψ = λI.
+    The prior is inverse-Wishart, with scale matrix λI and d + 1 + λ degrees of freedom.
     """
     size, stds = len(cov), np.sqrt(cov.diagonal())
     scatter = count * cov / stds / stds[:, None]
@@ -38,7 +38,35 @@ def noise_scales(cov: Array, count: float, steps: int = 12) -> Array:
         + dof / 2 * np.log(strengths)
         - (dof + count) / 2 * np.log(eigenvalues + strengths)
     ).sum(axis=1)
-    strength = np.exp(np.average(np.log(STRENGTHS), weights=np.exp(evidence - evidence.max())))
+    weights = np.exp(evidence - evidence.max())
+    return scatter, float(np.exp(weights @ np.log(STRENGTHS) / weights.sum()))
+
+
+def linear(cov: Array, share: float) -> Array:
+    """Every correlation, shrunk by this share."""
+    return (1 - share) * cov + np.diag(max(share, LEAST_NOISE) * cov.diagonal())
+
+
+def ridge(cov: Array, count: int) -> Array:
+    """The posterior mean under the inverse-Wishart prior that the evidence favours."""
+    strength = _scatter_and_strength(cov, count)[1]
+    return linear(cov, strength / (strength + count))
+
+
+def blend(first: Array, second: Array, share: float) -> Array:
+    """The covariance whose precision is this share of the way from the first's to the second's."""
+    if not share:
+        return first
+    product = first @ np.linalg.solve(share * first + (1 - share) * second, second)
+    return (product + product.T) / 2
+
+
+def noise_scales(cov: Array, count: int, steps: int = 12) -> Array:
+    """Each variable's noise, relative to its standard deviation, up to a common factor.
+
+    The square roots of the diagonal scale matrix that maximises the inverse-Wishart evidence.
+    """
+    size, (scatter, strength) = len(cov), _scatter_and_strength(cov, count)
     share = (size + 1 + strength) / (size + 1 + strength + count)
     noise = np.full(size, strength)
     for _ in range(steps):
@@ -47,7 +75,7 @@ def noise_scales(cov: Array, count: float, steps: int = 12) -> Array:
     return np.sqrt(noise / noise.max()).clip(np.sqrt(LEAST_NOISE) * 100)
 
 
-def shrink(cov: Array, count: int, scales: Array) -> Array:
+def nonlinear(cov: Array, count: int, scales: Array) -> Array:
     """Nonlinear shrinkage of the eigenvalues, with the variables divided by their noise."""
     scales = scales * np.sqrt(cov.diagonal())
     eigenvalues, vectors = np.linalg.eigh(cov / scales / scales[:, None])

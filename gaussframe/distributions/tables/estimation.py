@@ -3,7 +3,7 @@
 Tables are (variables, rows), standardised, with NaN in the empty cells.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -21,8 +21,17 @@ from gaussframe.variables import Array, Indices
 EXACT_STEP, SHRUNK_STEP = 1e-7, 0.02
 EXACT_CYCLES, SHRUNK_CYCLES = 2000, 25
 
+# How often the columns' noise is estimated anew, as the empty cells are filled better.
+ROUNDS = 3
+
+# The shares of linear shrinkage that cross-validation weighs.
+BLENDS = (0.0, 0.5, 0.9)
+
 # Folds are held out until each variable has this many residuals, or all that it can have.
 ENOUGH_RESIDUALS = 5000
+
+# How many rows the typical column's errors count for, beside a column's own.
+LUCK = 6
 
 
 class Estimate(NamedTuple):
@@ -65,79 +74,114 @@ def maximum_likelihood(table: Array, groups: Indices | None, names: Sequence[str
     return Estimate(moments, calibration, None)
 
 
-def cross_validated(table: Array, groups: Indices | None, share: float | None) -> Estimate:
+class Pair(NamedTuple):
+    """A mean, with a covariance shrunk in two ways."""
+
+    mean: Array
+    flexible: Array
+    steady: Array
+
+    def residuals(self, table: Array, blend: float) -> patterns.Residuals:
+        cov = shrinkage.blend(self.flexible, self.steady, blend)
+        return patterns.residuals(cov, table - self.mean[:, None])
+
+
+def cross_validated(
+    table: Array, groups: Indices | None, share: float | None, usual: Array | None
+) -> Estimate:
     """The shrunk fit, with intervals sized by its errors on held-out rows.
 
-    ``share`` is a fixed shrinkage of the correlations; None lets the data decide.
+    ``share`` is a fixed shrinkage of the correlations; None lets the data decide. ``usual``, if
+    given, is the table with suspect cells of a kind that p-values should expect.
     """
     size, count = table.shape
-    effects = replicates.design_effects(table, groups)
-    rows = np.maximum((~np.isnan(table)).sum(axis=1) / effects, 2.0)
-    refit = partial(_shrunk, worth=float(np.mean(1 / effects)), share=share)
-    moments = refit(table, Moments(np.zeros(size), np.eye(size)), rounds=3)
-    held, errors, others, distances = _held_out(
-        table, groups, partial(refit, start=moments, rounds=1)
-    )
+    seen, effects = ~np.isnan(table), replicates.design_effects(table, groups)
+    rows = np.maximum(seen.sum(axis=1) / effects * _efficiency(table), 2.0)
+    worth = float(np.mean(1 / effects))
+    whole = _shrunk(table, None, worth, share)
+    folds = [
+        (held, _shrunk(np.delete(table, held, axis=1), whole, worth, share))
+        for held in _folds(table, groups)
+    ]
+    blend = _best_blend(table, folds, rows) if share is None else 0.0
+    cov = shrinkage.blend(whole.flexible, whole.steady, blend)
 
-    claimed = patterns.residuals(moments.cov, table[:, held]).variances
-    ranks = (~np.isnan(errors)).sum(axis=0)
+    held = np.concatenate([held for held, _ in folds])
+    errors, variances, distances = _held_out(table, folds, blend)
+    ranks = seen[:, held].sum(axis=0)
     scores = np.full(table.shape, np.nan)
-    scores[:, held] = errors / np.sqrt(claimed)
+    scores[:, held] = errors / np.sqrt(whole.residuals(table[:, held], blend).variances)
+    others = (distances - errors**2 / variances).clip(0)
     leverage = (rows[:, None] + 1 + others) / (rows[:, None] - 2 + ranks)
-    informed = np.nanmean(scores[:, held] ** 2 / leverage, axis=1)
+    informed = np.nanmean(scores[:, held] ** 2 / leverage, axis=1).clip(1e-12)
+    # In a few rows, errors smaller than those of the other columns are partly luck.
+    informed *= np.maximum(np.median(informed) / informed, 1) ** (LUCK / (LUCK + rows))
 
-    widest, narrowest = moments.cov.diagonal(), 1 / np.linalg.inv(moments.cov).diagonal()
+    if usual is not None:
+        distances = _held_out(np.where(seen, table, usual), folds, blend).distances
+    widest, narrowest = cov.diagonal(), 1 / np.linalg.inv(cov).diagonal()
     # The sample variance of a standardised column is 1; with empty cells, EM may know better.
     alone = np.maximum(1 / widest, 1.0)
-    tail = fit_tail(distances, ranks, float(rows.mean()))
+    tail = fit_tail(distances, ranks, worth * count)
     calibration = Calibration(
-        rows, widest, narrowest, alone, informed.clip(1e-12), np.arange(size), *tail, False
+        rows, widest, narrowest, alone, informed, np.arange(size), *tail, False
     )
-    return Estimate(moments, calibration, scores)
+    return Estimate(Moments(whole.mean, cov), calibration, scores)
 
 
-def _shrunk(
-    table: Array, start: Moments, rounds: int, worth: float, share: float | None
-) -> Moments:
-    """EM with shrinkage in each M step. Each round first estimates the columns' noise anew."""
-    sample = Sample(table)
+def _held_out(table: Array, folds: list[tuple[Indices, Pair]], blend: float) -> patterns.Residuals:
+    """The residuals of each fold in turn, under the fit that did without it."""
+    parts = [pair.residuals(table[:, held], blend) for held, pair in folds]
+    return patterns.Residuals(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+
+
+def _best_blend(table: Array, folds: list[tuple[Indices, Pair]], rows: Array) -> float:
+    """The average of the blends, weighted by how well each predicts held-out cells."""
+    squares = [np.nanmean(_held_out(table, folds, blend).errors ** 2, axis=1) for blend in BLENDS]
+    # Half the log likelihood: each relation between two columns is counted in both.
+    scores = -np.log(np.maximum(squares, 1e-300)) @ rows / 4
+    return float(np.average(BLENDS, weights=np.exp(scores - scores.max())))
+
+
+def _efficiency(table: Array) -> float:
+    """What a row is worth in estimating a variance: less than 1 where the tails are heavy."""
+    counts = (~np.isnan(table)).sum(axis=1)
+    kurtosis = np.nansum(np.square(table**2), axis=1) * counts / np.nansum(table**2, axis=1) ** 2
+    normal = 3 * (counts - 1) / (counts + 1)
+    return 1 / max(1.0, float(np.median((kurtosis - 1) / (normal - 1))))
+
+
+def _shrunk(table: Array, start: Pair | None, worth: float, share: float | None) -> Pair:
+    """EM with shrinkage in each M step. ``worth`` is the share of an independent row that each is."""
+    sample, size = Sample(table), len(table)
     count = max(1, round(worth * sample.count) - 1)
 
     def varied(cov: Array) -> Array:
         # A column that varies only in held-out rows keeps the variance of one odd value.
-        constant = cov.diagonal() < em.COLLAPSED
-        return cov + np.diag(constant / sample.count)
+        return cov + np.diag((cov.diagonal() < em.COLLAPSED) / sample.count)
 
-    def regularised(cov: Array, scales: Array) -> Array:
-        cov = varied(cov)
+    def shrink(cov: Array, scales: Array) -> Array:
         if share is None:
-            return shrinkage.shrink(cov, count, scales)
-        return (1 - share) * cov + np.diag(max(share, shrinkage.LEAST_NOISE) * cov.diagonal())
+            return shrinkage.nonlinear(varied(cov), count, scales)
+        return shrinkage.linear(varied(cov), share)
 
-    moments, step = start, SHRUNK_STEP / np.sqrt(count)
-    for _ in range(1 if sample.complete else rounds):
-        expected = sample.expected(moments.mean, em.whitener_of(moments.cov))
-        scales = shrinkage.noise_scales(varied(expected.cov), count)
-        shrink = partial(regularised, scales=scales)
-        moments = expected._replace(cov=shrink(expected.cov))
+    mean, cov = (np.zeros(size), np.eye(size)) if start is None else start[:2]
+    mean, expected = sample.expected(mean, em.whitener_of(cov))
+    for _ in range(ROUNDS if start is None and not sample.complete else 1):
+        step = partial(shrink, scales=shrinkage.noise_scales(varied(expected), count))
+        cov = step(expected)
         if not sample.complete:
-            moments, _ = em.iterate(sample, moments, shrink, step, SHRUNK_CYCLES)
-    return moments
+            tolerance = SHRUNK_STEP / np.sqrt(count)
+            (mean, cov), _ = em.iterate(sample, Moments(mean, cov), step, tolerance, SHRUNK_CYCLES)
+            expected = sample.expected(mean, em.whitener_of(cov)).cov
+    return Pair(mean, cov, shrinkage.ridge(varied(expected), count))
 
 
-def _held_out(
-    table: Array, groups: Indices | None, refit: Callable[[Array], Moments]
-) -> tuple[np.ndarray, ...]:
-    """The rows held out; each cell's error; its row's squared distance without it, and with it."""
+def _folds(table: Array, groups: Indices | None) -> Iterator[Indices]:
+    """The rows of each fold, until every variable has been held out enough."""
     folds, seen = replicates.folds(table, groups), ~np.isnan(table)
     wanted = np.minimum(seen.sum(axis=1), ENOUGH_RESIDUALS)
-    parts = []
     for fold in range(folds.max() + 1):
-        held = np.flatnonzero(folds == fold)
-        mean, cov = refit(table.compress(folds != fold, axis=1))
-        errors, variances, distances = patterns.residuals(cov, table[:, held] - mean[:, None])
-        parts.append((held, errors, distances - errors**2 / variances, distances))
-        wanted -= seen[:, held].sum(axis=1)
-        if (wanted <= 0).all():
-            break
-    return tuple(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        if (wanted > 0).any():
+            yield (held := np.flatnonzero(folds == fold))
+            wanted -= seen[:, held].sum(axis=1)

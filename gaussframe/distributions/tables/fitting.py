@@ -53,20 +53,18 @@ def fit(
     runs = read_runs(table, columns, groups, log, notes)
     cleaning = screen and share != 0
 
-    screens = [screening.screen(column) for column in runs.values]
-    wild = np.array([found.wild for found in screens])
-    omit = np.array([found.omit for found in screens]) & cleaning
-    notes += remarks.suspects(runs, omit, "far from the rest of its column", omitted=True)
-    notes += remarks.suspects(runs, wild & ~omit, "far from the rest of its column", omitted=False)
-    runs.values[omit] = np.nan
+    wild, omit, gross, fences = screening.screen(runs.values)
+    omit &= cleaning
+    notes += remarks.suspects(runs, wild, omit, "far from the rest of its column")
 
-    solution = _solve(runs, share)
-    notes += remarks.suspects(runs, solution.misfits, "at odds with its row", omitted=cleaning)
-    if cleaning and solution.misfits.any():
-        runs.values[solution.misfits] = np.nan
-        solution = _solve(runs, share)
+    solution = _solve(runs, omit, gross, share)
+    if solution.scores is not None:
+        misfits, slips = screening.misfits(runs.values, solution.scores)
+        slips &= cleaning & ~wild
+        notes += remarks.suspects(runs, misfits & ~wild, slips, "at odds with its row")
+        if slips.any():
+            solution = _solve(runs, omit | slips, gross, share)
 
-    fences = np.array([(found.low, found.high) for found in screens]).T
     family = solution.calibration.family
     exempt = (np.bincount(family)[family] > 1) | (not cleaning)
     fences[:, exempt] = [[-np.inf], [np.inf]]
@@ -90,12 +88,15 @@ def _share(shrinkage: Any) -> float | None:
 class Solution(NamedTuple):
     normal: Normal
     calibration: Calibration
-    misfits: Mask
+    scores: Array | None
     notes: list[str]
 
 
-def _solve(runs: Runs, share: float | None) -> Solution:
+def _solve(runs: Runs, omit: Mask, gross: Mask, share: float | None) -> Solution:
     """Fit the columns that are neither constant nor derived, then put the others back."""
+    usual = screening.usual(runs.values, omit, gross)
+    if omit.any():
+        runs = runs._replace(values=np.where(omit, np.nan, runs.values))
     centres, stds, sizes = _scales(runs)
     # Taken in the order of their names, so that the order of the columns cannot break a tie.
     free = np.array([at for at in np.argsort(runs.names) if stds[at]], np.intp)
@@ -117,10 +118,13 @@ def _solve(runs: Runs, share: float | None) -> Solution:
     if share == 0:
         estimate = estimation.maximum_likelihood(table, groups, [runs.names[at] for at in basis])
     else:
-        estimate = estimation.cross_validated(table, groups, share)
-    misfits = np.zeros(runs.values.shape, bool)
+        if usual is not None:
+            usual = ((usual[basis] - centres[basis, None]) / stds[basis, None])[:, rows]
+        estimate = estimation.cross_validated(table, groups, share, usual)
+    scores = None
     if estimate.scores is not None:
-        misfits[np.ix_(basis, rows)] = screening.misfits(table, estimate.scores)
+        scores = np.full(runs.values.shape, np.nan)
+        scores[np.ix_(basis, rows)] = estimate.scores
 
     # Each row is a variable's standardised mean, then its slack, then its row of the factor.
     parts = np.zeros((len(stds), 2 + len(basis)))
@@ -137,7 +141,7 @@ def _solve(runs: Runs, share: float | None) -> Solution:
         centres + parts[:, 0], Factored.of(parts[:, 2:]), parts[:, 1] + ROUNDING * sizes
     )
     calibration = _extended(estimate.calibration, basis, identities, stds)
-    return Solution(normal, calibration, misfits, notes)
+    return Solution(normal, calibration, scores, notes)
 
 
 def _scales(runs: Runs) -> tuple[Array, Array, Array]:

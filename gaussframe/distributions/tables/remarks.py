@@ -14,7 +14,15 @@ from gaussframe.variables import Array
 MOST_LISTED = 10
 
 
-def suspects(runs: Runs, cells: Mask, reason: str, omitted: bool) -> list[str]:
+def suspects(runs: Runs, cells: Mask, omitted: Mask, reason: str) -> list[str]:
+    """Notes that name suspect cells, and say what became of them."""
+    return [
+        *_cells(runs, omitted, reason, "Treated as empty"),
+        *_cells(runs, cells & ~omitted, reason, "Kept in the fit"),
+    ]
+
+
+def _cells(runs: Runs, cells: Mask, reason: str, fate: str) -> list[str]:
     """A note for each column that has some of these cells."""
     notes = []
     for at in np.flatnonzero(cells.any(axis=1)):
@@ -25,7 +33,6 @@ def suspects(runs: Runs, cells: Mask, reason: str, omitted: bool) -> list[str]:
             for row, value in zip(rows[:MOST_LISTED], values, strict=False)
         ]
         more = f" and {len(rows) - len(places):,} more" if len(rows) > len(places) else ""
-        fate = "Treated as empty" if omitted else "Kept in the fit"
         notes.append(f"Suspect in {runs.names[at]!r}, {reason}: {', '.join(places)}{more}. {fate}.")
     return notes
 

@@ -1,4 +1,8 @@
-"""Wild values: those cut off from the rest of their column by a wide gap."""
+"""Wild values: those cut off from the rest of their column by a wide gap.
+
+Tables are (variables, rows), with NaN in the empty cells. Sizes are in widths of a column's core,
+which is all but the outer eighth on each side: 2.3 sd, for a normal column.
+"""
 
 from typing import NamedTuple
 
@@ -7,64 +11,87 @@ import numpy as np
 from gaussframe.linalg.patterns import Mask
 from gaussframe.variables import Array
 
-# How many widths of the column's core a value must lie beyond it: about 8 sd, for a normal column.
-WILD = 3.0
-
-# Past this many widths, a value is a code such as -999 however often it comes.
-ABSURD = 20.0
+# How far beyond the core a value is wild; is too gross for a long tail; and is a code, like -999.
+WILD, GROSS, ABSURD = 3.0, 10.0, 100.0
 
 # Up to this many wild values in a column, or this share, are slips. More may be real.
 FEW, SHARE = 3, 0.025
 
 
 class Screen(NamedTuple):
-    """Which values are wild, which of those to do without, and the fences for new values."""
+    """The wild cells, those to do without, and the gross ones; and the limits for new values."""
 
     wild: Mask
     omit: Mask
-    low: float
-    high: float
+    gross: Mask
+    fences: Array
 
 
-def screen(column: Array) -> Screen:
-    """Judge one column, in which NaN is empty.
+def few(count: int) -> float:
+    """How many slips there may be among this many values."""
+    return max(FEW, SHARE * count)
 
-    The core is all but the outer eighth on each side. A wild value is far beyond it, and also twice
-    as far from the median as the next one in, which a long but unbroken tail is not.
+
+def screen(table: Array) -> Screen:
+    """Judge every cell against its column.
+
+    Wild values that recur are kept if they come with others in their rows, as in a mode of
+    operation, or if they are not gross.
     """
+    limits = np.array([_limits(column) for column in table]).T
+    wild, gross, absurd = (
+        (table < low[:, None]) | (table > high[:, None]) for low, high in limits.swapaxes(0, 1)
+    )
+    omit, fences = wild.copy(), limits[:, 0].copy()
+    for at in np.flatnonzero(wild.any(axis=1)):
+        if wild[at].sum() > few(np.count_nonzero(~np.isnan(table[at]))):
+            accompanied = wild[:, wild[at]].sum(axis=0) > 1
+            omit[at] = absurd[at] if accompanied.mean() > 1 / 3 else gross[at]
+            kept = table[at, wild[at] & ~omit[at]]
+            reach = np.append(fences[:, at], 2 * kept - np.nanmedian(table[at]))
+            fences[:, at] = reach.min(), reach.max()
+    return Screen(wild, omit, gross, fences)
+
+
+def _limits(column: Array) -> Array:
+    """The low and high limits, a row each for wild, gross and absurd."""
     values = np.sort(column)
     values = values[: np.searchsorted(values, np.inf)]
     count, trim = len(values), max(1, len(values) // 8)
     width = values[-1 - trim] - values[trim] if count > 4 else 0.0
     if width <= 0:
-        none = np.zeros(len(column), bool)
-        return Screen(none, none, -np.inf, np.inf)
+        return np.tile([-np.inf, np.inf], (3, 1))
     # The core of a handful of values is often narrow by chance.
-    width *= 1 + (11.5 / count) ** 4
-    high, top = _upper_fences(values, trim, width)
-    low, bottom = _upper_fences(-values[::-1], trim, width)
-    wild = (column > high) | (column < -low)
-    if np.count_nonzero(wild) <= max(FEW, SHARE * count):
-        return Screen(wild, wild, -low, high)
-    omit = (column > top) | (column < -bottom)
-    kept = column[~omit & ~np.isnan(column)]
-    return Screen(wild, omit, min(-low, 2 * kept.min() + low), max(high, 2 * kept.max() - high))
+    reaches = np.array([WILD, GROSS, ABSURD]) * width * (1 + (11.5 / count) ** 4)
+    median = (values[count // 2] + values[(count - 1) // 2]) / 2
+    low = -_upper_limits(-values[trim::-1], -median, reaches)
+    return np.column_stack([low, _upper_limits(values[-1 - trim :], median, reaches)])
 
 
-def _upper_fences(values: Array, trim: int, width: float) -> tuple[float, float]:
-    """Above what a value is wild, and above what it is absurd, for sorted values."""
-    median, tail = np.median(values), values[-1 - trim :]
-    fences = np.maximum(tail[0] + WILD * width, 2 * tail - median)
-    fence = fences[np.append(tail[1:] > fences[:-1], True).argmax()]
-    return fence, max(fence, tail[0] + ABSURD * width)
+def _upper_limits(tail: Array, median: float, reaches: Array) -> Array:
+    """A wild value is also twice as far from the median as the next one in: a long tail is not."""
+    fences = np.maximum(tail[0] + reaches[0], 2 * tail - median)
+    return np.maximum(fences[np.append(tail[1:] > fences[:-1], True).argmax()], tail[0] + reaches)
 
 
-def misfits(table: Array, scores: Array) -> Mask:
-    """The cells of a (variables, rows) table whose residuals are wild, and the worst in their rows."""
+def misfits(table: Array, scores: Array) -> tuple[Mask, Mask]:
+    """The cells whose residuals are wild, and the worst in their rows; and those to do without.
+
+    If they are many, the relations between the columns are loose, and must not be made to look tight.
+    """
     sizes = np.nan_to_num(abs(scores))
-    wild = np.array([screen(column).omit for column in scores]) & (sizes == sizes.max(axis=0))
+    found = screen(scores)
+    wild = found.omit & (sizes == sizes.max(axis=0))
     for at in np.flatnonzero(wild.any(axis=1)):
         # In a column that mostly holds one value, any other is a surprise, and no slip.
         counts = np.unique(table[at][~np.isnan(table[at])], return_counts=True)[1]
         wild[at] &= 3 * counts.max() < counts.sum()
-    return wild
+    return wild, wild if wild.sum() < FEW else wild & found.gross
+
+
+def usual(table: Array, omitted: Mask, gross: Mask) -> Array | None:
+    """The table as new runs will come, if suspect cells are too common to be left out of that."""
+    rows = omitted.any(axis=0) & ~gross.any(axis=0)
+    if rows.sum() <= few(len(rows)):
+        return None
+    return np.where(omitted & ~rows, np.nan, table)
