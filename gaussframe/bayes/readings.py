@@ -1,11 +1,12 @@
 """The data for one output: which cells were read, their values or bounds, and their noise."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 
-from gaussframe.bayes.noise import Cells, Noise
+from gaussframe.bayes.noise import Cells, Noise, Normal
 from gaussframe.distributions.events import Between
 from gaussframe.errors import InvalidValueError, WrongTypeError
 from gaussframe.variables import Array, Frozen, Indices, Shape, as_array, read_only
@@ -70,12 +71,19 @@ class Readings(Frozen):
             output = np.broadcast_to(padded, (count, *self.shape))
         return output.reshape(count, -1)[:, self.where]
 
+    @cached_property
+    def _has_zero_noise(self) -> bool:
+        noise = self.noise
+        if not isinstance(noise, Normal) or noise.names:
+            return False
+        return bool(np.any((noise.std == 0) & (noise.relative == 0)))
+
     def noise_at(self, values: Batch) -> Noise:
         """The noise of these readings at a batch of points."""
-        if self.noise is None:
+        if self.noise is None or self._has_zero_noise:
             raise InvalidValueError(
-                f"{self.name!r} has no noise, which only a linear model with a Gaussian prior "
-                f"can take; give the model noise={{{self.name!r}: std}}"
+                f"{self.name!r} has readings with no noise, which only a linear model with a "
+                f"Gaussian prior can take; give the model noise={{{self.name!r}: std}}"
             )
         return self.noise.at(values, self.shape, self.where, repr(self.name))
 

@@ -133,6 +133,11 @@ def prior_of(name: str, source: Any) -> Gaussian | Marginal:
         raise WrongTypeError(f"{what} is discrete; only continuous variables can be inferred")
     elif hasattr(source, "icdf") or "rv_histogram" in kinds:
         family, parameters = "", {}
+    elif isinstance(source, tuple | list):
+        raise WrongTypeError(
+            f"{what} is a {type(source).__name__}; for a range write "
+            "scipy.stats.uniform(low, high - low), and for fixed values a NumPy array"
+        )
     elif hasattr(source, "logpdf") or callable(source):
         raise WrongTypeError(
             f"{what} must be a univariate SciPy distribution with its parameters given, "
