@@ -33,6 +33,11 @@ class Rows(NamedTuple):
         weights, values, constants = zip(*parts, strict=True)
         return cls(np.vstack(weights), np.concatenate(values), sum(constants))
 
+    def scaled(self, level: float, count: int) -> "Rows":
+        """The likelihood if the errors of the ``count`` readings are ``level`` times as large."""
+        constant = self.constant - count * math.log(level)
+        return Rows(self.weights / level, self.values / level, constant)
+
 
 def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
     """The likelihood of ``values ~ N(hstack(weights) @ x, stds²)``, skipping NaN values.

@@ -14,8 +14,8 @@ from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, solve_lowe
 from gaussframe.linalg.rows import Rows, compressed
 from gaussframe.variables import Array
 
-# With this many latent variables to a row, one row at a time is cheaper than one QR.
-FEW_ROWS = 32
+# With more latent variables than this, and twice as many as rows, it pays to set most aside.
+WIDE = 32
 
 # Readings this much sharper than the prior could pass the rounding in collinear weights for data.
 VAGUE = 1e9
@@ -25,17 +25,24 @@ Step = tuple[Array, Array, float, float]
 
 def update(mean: Array, factor: Array, rows: Rows) -> Step:
     """Take in the readings by whichever method is cheaper."""
-    count = len(rows.values)
-    if count > 1 and count * FEW_ROWS > factor.shape[1]:
-        return _all_at_once(mean, factor, rows)
-    log_evidence, narrowing = rows.constant, 0.0
-    for row in range(count):
-        mean, factor, fit, more = _one_row(mean, factor, rows.weights[row], rows.values.item(row))
-        log_evidence, narrowing = log_evidence + fit, narrowing + more
-    return mean, factor, log_evidence, narrowing
+    count, width = len(rows.values), factor.shape[1]
+    if count == 1:
+        return _one_row(mean, factor, rows.weights[0], rows.values.item(), rows.constant)
+    loadings = product(rows.weights, factor)
+    if abs(loadings).max(initial=0) > VAGUE:
+        leaner = compressed(rows)
+        if leaner.weights.any(axis=1).sum() < min(rows.weights.shape):
+            rows, loadings = leaner, product(leaner.weights, factor)
+    elif width > max(WIDE, 2 * count):
+        # Rotate z so that the readings depend on its first few elements alone.
+        rotated = PivotedQR.of(loadings.T).rotate(factor.T).T
+        seen = rotated[:, :count]
+        mean, rotated[:, :count], *logs = _all_at_once(mean, seen, rows, rows.weights @ seen)
+        return mean, rotated, logs[0], logs[1]
+    return _all_at_once(mean, factor, rows, loadings)
 
 
-def _one_row(mean: Array, factor: Array, weights: Array, value: float) -> Step:
+def _one_row(mean: Array, factor: Array, weights: Array, value: float, constant: float) -> Step:
     """Reflect z so that the reading depends on one column of the factor, and shrink that column."""
     loadings = product(weights, factor)
     innovation = value - float(weights.dot(mean))
@@ -43,7 +50,7 @@ def _one_row(mean: Array, factor: Array, weights: Array, value: float) -> Step:
     std = math.hypot(signal, 1.0)
     surprise = innovation / std
     narrowing = math.log(std)
-    log_evidence = -surprise * surprise / 2 - narrowing
+    log_evidence = constant - surprise * surprise / 2 - narrowing
     if not signal:
         return mean, factor, log_evidence, narrowing
 
@@ -63,17 +70,12 @@ def _one_row(mean: Array, factor: Array, weights: Array, value: float) -> Step:
     return mean, reflected, log_evidence, narrowing
 
 
-def _all_at_once(mean: Array, factor: Array, rows: Rows) -> Step:
+def _all_at_once(mean: Array, factor: Array, rows: Rows, loadings: Array) -> Step:
     """Least squares in z on the readings stacked over the prior: the square-root information form.
 
     See Bierman (1977), "Factorization Methods for Discrete Sequential Estimation".
     """
     width = factor.shape[1]
-    loadings = product(rows.weights, factor)
-    if abs(loadings).max(initial=0) > VAGUE:
-        leaner = compressed(rows)
-        if leaner.weights.any(axis=1).sum() < min(rows.weights.shape):
-            rows, loadings = leaner, product(leaner.weights, factor)
     qr = PivotedQR.of(np.vstack([loadings, np.eye(width)]))
     lower = np.asfortranarray(qr.packed[:width].T)
     z = np.zeros(width)
