@@ -59,7 +59,7 @@ def maximize_likelihood(terms: Sequence[Term], start: Any) -> Values:
             level = np.array(first.layout.labels)[np.isnan(stretches)]
             raise ConvergenceError(
                 f"the likelihood does not change with {listing(level)} at "
-                f"{Values(first.layout, point)}; start elsewhere, or bind what the data do not bear on"
+                f"{Values(first.layout, point)}; start elsewhere, or bind it"
             )
         return Values(first.layout, point)
     raise ConvergenceError(

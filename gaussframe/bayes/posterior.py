@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
+from gaussframe.bayes.loo import loo
 from gaussframe.bayes.maximize import maximize_posterior
+from gaussframe.bayes.residuals import residuals
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import UnknownNameError, WrongTypeError, listing, unknown
 from gaussframe.inference.driver import Run
 from gaussframe.inference.evaluator import Evaluator
 from gaussframe.inference.result import Result
-from gaussframe.variables import Frozen, Operand, Seed, Values, as_count, as_generator
+from gaussframe.variables import Frozen, Operand, Seed, Table, Values, as_count, as_generator
 
 MAX_EVALUATIONS = 2_000_000
 # With fewer effective draws than this, the checks themselves are noise.
@@ -77,7 +80,7 @@ class Posterior(Frozen, Operand):
             rng = as_generator(rng)
         evaluator = Evaluator(budget, progress, executor, checkpoint)
         try:
-            run = Run(Prior.of(self.prior), self.likelihood.terms, evaluator)
+            run = Run(self, evaluator)
             return run.infer(backend, ess, rng, options)
         finally:
             evaluator.close()
@@ -86,6 +89,12 @@ class Posterior(Frozen, Operand):
         """The mode of the density in the user's own variables, from many starts and ``start``."""
         prior, terms = Prior.of(self.prior), self.likelihood.terms
         return maximize_posterior(prior, terms, start, as_generator(rng))
+
+    def _residuals(self, result: Result, rng: "np.random.Generator") -> Table:
+        return residuals(result, self.likelihood.terms, rng)
+
+    def _loo(self, result: Result, max_refits: int, rng: "np.random.Generator") -> Table:
+        return loo(result, self, max_refits, rng)
 
     def __repr__(self) -> str:
         return f"Posterior of {listing(self.prior.names)}; infer() answers it"

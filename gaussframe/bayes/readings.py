@@ -53,6 +53,20 @@ class Readings(Frozen):
         """An index that picks the readings out of the flattened output."""
         return slice(None) if self.cells is None else self.cells
 
+    def without(self, position: int) -> "Readings":
+        """These readings less one."""
+        kept = np.delete(np.arange(len(self.values)), position)
+        changes: dict[str, Any] = {"censored": None, "bounds": None}
+        if self.censored is not None and (others := self.censored != position).any():
+            changes["censored"] = kept.searchsorted(self.censored[others])
+            changes["bounds"] = self.bounds[:, others]  # type: ignore[index]
+        return self._replace(
+            cells=kept if self.cells is None else self.cells[kept],
+            values=self.values[kept],
+            noise=self.noise and self.noise.select(self.values.shape, kept, repr(self.name)),
+            **changes,
+        )
+
     def pick(self, output: Array) -> Array:
         """A batch of the model's output, as a column for each reading.
 

@@ -58,6 +58,14 @@ class Observed(Frozen):
                 yield part, simulated[:, start : start + len(part.values)]
             start += len(part.values)
 
+    def without(self, position: int) -> "Observed":
+        """This term less the reading in one column of its simulations."""
+        readings = []
+        for part in self.readings:
+            readings.append(part.without(position) if 0 <= position < len(part.values) else part)
+            position -= len(part.values)
+        return self._replace(readings=tuple(readings))
+
     def log_likelihood(self, simulated: Array, values: Batch) -> Array:
         total = np.zeros(len(simulated))
         for part, predicted in self.split(simulated):

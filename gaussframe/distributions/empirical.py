@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from gaussframe.distributions.base import Distribution
-from gaussframe.variables import Array, Layout
+from gaussframe.variables import Array, Indices, Layout
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -67,8 +67,11 @@ class Empirical(Distribution):
     def _representatives(self, count: int, rng: "np.random.Generator") -> tuple[Array, Array]:
         if len(self.points) <= count:
             return self.points, self.weights
-        # Systematic resampling (Kitagawa 1996); copies of a point become one heavier point.
+        rows, times = np.unique(self.resampled(count, rng), return_counts=True)
+        return self.points[rows], times / count
+
+    def resampled(self, count: int, rng: "np.random.Generator") -> Indices:
+        """Rows chosen by their weights, with the least chance in it (Kitagawa 1996)."""
         marks = (rng.random() + np.arange(count)) / count
         cumulative = self.weights.cumsum()
-        rows, times = np.unique(cumulative.searchsorted(marks * cumulative[-1]), return_counts=True)
-        return self.points[rows], times / count
+        return cumulative.searchsorted(marks * cumulative[-1])

@@ -1,6 +1,6 @@
 """Choosing a backend, and running it until an answer passes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -14,11 +14,11 @@ from gaussframe.errors import (
 )
 from gaussframe.inference.answers import Answer, Exact, Verdict
 from gaussframe.inference.evaluator import BudgetError, Evaluator
+from gaussframe.inference.origin import Origin
 from gaussframe.inference.problem import Problem
 from gaussframe.inference.registry import registry
-from gaussframe.inference.result import Result, Terms
+from gaussframe.inference.result import Result
 from gaussframe.inference.settings import ARGUMENTS, Options, Settings
-from gaussframe.inference.term import Term
 from gaussframe.variables import Seed
 
 # No bid can beat an exact answer, so the other backends need not be asked.
@@ -28,9 +28,10 @@ EXACT_BID = 100
 class Run:
     """One call of ``infer``: the backends in turn, and what became of each."""
 
-    def __init__(self, prior: Prior, terms: Sequence[Term], evaluator: Evaluator) -> None:
-        self._problem = Problem(prior, terms, evaluator)
-        self._terms, self._progress = terms, evaluator.progress
+    def __init__(self, posterior: Any, evaluator: Evaluator) -> None:
+        self._posterior, self._terms = posterior, posterior.likelihood.terms
+        self._problem = Problem(Prior.of(posterior.prior), self._terms, evaluator)
+        self._progress = evaluator.progress
         self._last: tuple[str, Answer, Verdict] | None = None
         self._notes: list[str] = []
 
@@ -41,7 +42,7 @@ class Run:
         for backend, reason in self._bidders(options) if auto else [self._named(choice)]:
             own = {k: v for k, v in options.items() if not auto or k in _declared(backend)}
             try:
-                fault = self._attempt(backend, Settings(rng, ess, Options(backend, own)))
+                fault = self._attempt(backend, Settings(rng, ess, Options(backend, own), auto))
             except BudgetError as error:
                 faults.append(f"{backend.name}: {error}{self._so_far()}. Raise max_evaluations")
                 break
@@ -146,7 +147,7 @@ class Run:
             log_evidence_error=_number(answer.log_evidence_error),
             notes=(*self._notes, *([answer.note] if answer.note else [])),
             prior_spreads=problem.prior._spreads(),
-            terms=Terms(self._terms),
+            origin=Origin(self._posterior),
         )
 
     def _idle(self) -> list[str]:

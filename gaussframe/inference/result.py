@@ -1,6 +1,5 @@
 """The answer to a posterior."""
 
-import pickle
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -10,27 +9,20 @@ import numpy as np
 
 from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.gaussian import Gaussian
-from gaussframe.errors import WrongTypeError
+from gaussframe.errors import InvalidValueError, WrongTypeError, listing
+from gaussframe.inference import export
+from gaussframe.inference.origin import Origin
 from gaussframe.inference.propagation import Propagation
 from gaussframe.inference.term import Term
-from gaussframe.variables import Array, Layout, Seed, Table, as_generator
+from gaussframe.variables import Array, Layout, Seed, Table, as_count, as_generator
 from gaussframe.variables.function import Function
 
 # Points carried through a derived function, which is taken to be cheap.
 DERIVED_POINTS = 2**15
-
-
-class Terms(tuple[Term, ...]):
-    """The likelihood behind a result. It pickles even where its model is a lambda."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return _unpickled_terms, (cloudpickle.dumps(tuple(self)),)
-
-
-def _unpickled_terms(content: bytes) -> Terms:
-    return Terms(pickle.loads(content))
+# The mass below one standard deviation above the mean of a normal.
+ONE_STD = 0.8413447460685429
+# A variable that has lost less of its prior variance than this was hardly informed.
+HARDLY_INFORMED = 0.2
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -52,11 +44,17 @@ class Result(Distribution):
     log_evidence_error: float | None = attrs.field(kw_only=True, default=None)
     notes: tuple[str, ...] = attrs.field(kw_only=True, default=())
     prior_spreads: Array | None = attrs.field(kw_only=True, default=None)
-    terms: Terms | None = attrs.field(kw_only=True, default=None, eq=False)
+    origin: Origin = attrs.field(kw_only=True, factory=Origin, eq=False)
 
     @property
     def layout(self) -> Layout:  # type: ignore[override]
         return self.distribution.layout
+
+    @property
+    def terms(self) -> tuple[Term, ...] | None:
+        """The factors of the likelihood that was fitted; None for a prediction or a loaded result."""
+        posterior = self.origin.open()
+        return None if posterior is None else posterior.likelihood.terms
 
     @cached_property
     def gaussian(self) -> Gaussian:
@@ -105,6 +103,37 @@ class Result(Distribution):
         """Which variables would, if read, most narrow ``target``: see :meth:`Gaussian.explain`."""
         return self.gaussian.explain(target, *given, **options)
 
+    def residuals(self, rng: Seed = 0) -> Table:
+        """A row a reading, with what the model ``predicted`` and the standardised ``residual``.
+
+        Notes beneath give each output's RMS and autocorrelation, and say where they show misfit.
+        Under correlated noise the residuals are the innovations, which should show no pattern.
+        """
+        return self._posterior("residuals")._residuals(self, as_generator(rng))
+
+    def loo(self, max_refits: int = 10, rng: Seed = 0) -> Table:
+        """A row a reading, with its log density given all the others (``elpd``).
+
+        It is found by reweighting (PSIS). Where ``pareto_k`` says that this cannot be trusted,
+        the posterior is inferred again without that reading, up to ``max_refits`` times.
+        """
+        limit = as_count(max_refits, "max_refits", least=0)
+        return self._posterior("loo")._loo(self, limit, as_generator(rng))
+
+    def _posterior(self, purpose: str) -> Any:
+        if (posterior := self.origin.open()) is None:
+            raise InvalidValueError(
+                f"{purpose} needs the model and data, which a prediction or a loaded result lacks; "
+                "give them back with gf.load(path, posterior=prior * likelihood)"
+            )
+        return posterior
+
+    def to_arviz(self, rng: Seed = 0) -> Any:
+        """The draws for ArviZ: an ``InferenceData`` in its 0.x, and a ``DataTree`` from 1.0."""
+        facts = {"backend": self.backend, "log_evidence": self.log_evidence}
+        known = {name: fact for name, fact in facts.items() if fact is not None}
+        return export.to_arviz(self.distribution, self.ess, known, as_generator(rng))
+
     def _means(self) -> Array:
         return self.distribution._means()
 
@@ -123,6 +152,21 @@ class Result(Distribution):
     def _draw(self, count: int, rng: "np.random.Generator") -> Array:
         return self.distribution._draw(count, rng)
 
+    @cached_property
+    def _informed(self) -> Array:
+        """The share of each element's prior variance that the data removed; NaN if it had none.
+
+        Both variances are read from the central 68%, since a prior may have no moments.
+        """
+        assert self.prior_spreads is not None
+        spreads = (self._quantiles(ONE_STD) - self._quantiles(1 - ONE_STD)) / 2
+        before = np.where(self.prior_spreads > 0, self.prior_spreads, np.nan)
+        return np.maximum(1 - np.square(spreads / before), 0).round(3)
+
+    def _summary_columns(self, level: float) -> dict[str, Any]:
+        extra = {} if self.prior_spreads is None else {"informed": self._informed}
+        return super()._summary_columns(level) | extra
+
     def _summary_notes(self) -> tuple[str, ...]:
         facts = [f"backend {self.backend}"]
         if np.isfinite(self.ess):
@@ -134,4 +178,7 @@ class Result(Distribution):
         if self.log_evidence is not None:
             error = f" ± {self.log_evidence_error:.2g}" if self.log_evidence_error else ""
             facts.append(f"log evidence {self.log_evidence:.7g}{error}")
-        return ", ".join(facts), *self.notes
+        lines = [", ".join(facts), *self.notes]
+        if self.prior_spreads is not None and (weak := self._informed < HARDLY_INFORMED).any():
+            lines.append(f"The data hardly narrowed {listing(np.array(self.layout.labels)[weak])}.")
+        return tuple(lines)

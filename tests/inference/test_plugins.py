@@ -73,7 +73,7 @@ def test_a_class_is_not_a_backend(register):
 
 
 def test_an_unknown_backend_lists_those_present():
-    with pytest.raises(gf.GaussframeError, match="unknown backend 'mcmc'.*'emcee'"):
+    with pytest.raises(gf.GaussframeError, match=r"unknown backend 'mcmc'.*'emcee'"):
         POSTERIOR.infer("mcmc")
 
 
@@ -137,7 +137,7 @@ def test_a_malformed_answer_is_the_plugins_error(answer):
 
 
 def test_the_budget_is_never_passed():
-    with pytest.raises(gf.ConvergenceError, match="budget of 20,000.*ESS was") as caught:
+    with pytest.raises(gf.ConvergenceError, match=r"budget of 20,000.*ESS was") as caught:
         POSTERIOR.infer(PriorSampling(), ess=50_000, max_evaluations=20_000)
     assert caught.value.result.evaluations <= 20_000
 
