@@ -108,7 +108,9 @@ def _verdicts(columns: dict[str, Any]) -> Iterator[str]:
         series, count = columns["residual"][rows[order]], len(rows)
         squares = series @ series
         line = f"{output}{f' in run {run}' if run else ''}: RMS {np.sqrt(squares / count):.2f}"
-        alarms = ["larger than the noise allows"] * (special.chdtrc(count, squares) < ALARM_LEVEL)
+        alarms = []
+        if special.chdtrc(count, squares) < ALARM_LEVEL:
+            alarms.append("larger than the noise allows")
         if count > 2 and squares:
             # About zero, not about their mean: a run that sits to one side is a pattern too.
             correlation = series[1:] @ series[:-1] / squares

@@ -1,5 +1,6 @@
 """Results in ArviZ's format."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ def to_arviz(
     layout = distribution.layout
     if clashes := [name for name in layout.names if name in ("chain", "draw") or "/" in name]:
         raise InvalidValueError(
-            f"ArviZ cannot hold a variable named {listing(clashes)}; give it another name with derive"
+            f"ArviZ cannot hold a variable named {listing(clashes)}; rename it with derive"
         )
     if isinstance(distribution, Empirical) and distribution.chains:
         points = distribution.points.reshape(distribution.chains, -1, layout.size).copy()
@@ -34,10 +35,11 @@ def to_arviz(
         length = max(CHAINS, int(min(ess, MOST_DRAWS)) // CHAINS)
         points = _even_draws(distribution, CHAINS * length, rng).reshape(CHAINS, length, -1)
     draws = layout.split(points)
-    if arviz.__version__.startswith("0."):
-        data = arviz.from_dict(posterior=draws)
-    else:
-        data = arviz.from_dict({"posterior": draws})
+    with warnings.catch_warnings():
+        # ArviZ takes an ensemble with more walkers than steps for a mix-up of axes.
+        warnings.filterwarnings("ignore", "More chains|Found chain dimension")
+        old = arviz.__version__.startswith("0.")
+        data = arviz.from_dict(posterior=draws) if old else arviz.from_dict({"posterior": draws})
     data.posterior.attrs.update(inference_library="gaussframe", **facts)
     for name, unit in layout.units.items():
         data.posterior[name].attrs["units"] = unit

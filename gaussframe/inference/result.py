@@ -52,7 +52,7 @@ class Result(Distribution):
 
     @property
     def terms(self) -> tuple[Term, ...] | None:
-        """The factors of the likelihood that was fitted; None for a prediction or a loaded result."""
+        """The factors of the fitted likelihood; None for a prediction or a loaded result."""
         posterior = self.origin.open()
         return None if posterior is None else posterior.likelihood.terms
 
