@@ -16,7 +16,7 @@ class ExactBackend:
             return "it needs linear models with Gaussian noise, uncensored, and a Gaussian prior"
         if form.noise_prior is not None:
             names = ", ".join(map(repr, form.noise_prior.names))
-            return f"the posterior of {names} is not Gaussian; it needs known noise and a Gaussian prior"
+            return f"it needs known noise and a Gaussian prior, but {names} must be integrated over"
         return None
 
     def bid(self, problem: "gf.Problem") -> tuple[float, str]:

@@ -13,6 +13,7 @@ from gaussframe.distributions.prior import Prior
 from gaussframe.errors import InvalidValueError
 from gaussframe.inference.term import Term
 from gaussframe.linalg import chains
+from gaussframe.linalg.chains import Constraints
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rounding import no_overflow
@@ -21,13 +22,12 @@ from gaussframe.linalg.scaled import OneScale, SeveralScales
 from gaussframe.variables import Array, Indices, Layout
 
 
-class Constraints(NamedTuple):
-    """Readings ``values = weights @ x + errors``, whose errors are zero or singular."""
+class Reduced(NamedTuple):
+    """An equation's noisy and exact readings, and a way to list the labels of the exact ones."""
 
-    weights: Array
-    values: Array
-    errors: Normal
-    label: Callable[[int], str]
+    rows: Rows | None
+    exact: Constraints | None = None
+    labels: Callable[[], list[str]] = list
 
 
 class Equation(Protocol):
@@ -45,7 +45,7 @@ class Equation(Protocol):
     def level(self) -> str | None:
         """The one of them, if there is just one and it merely multiplies the errors."""
 
-    def reduce(self, noise: Mapping[str, Array]) -> tuple[Rows | None, Constraints | None]:
+    def reduce(self, noise: Mapping[str, Array]) -> Reduced:
         """The noisy and the exact readings, for these values of the noise variables."""
 
 
@@ -110,7 +110,7 @@ class LinearForm:
         return self._layout.indices(self.noise_prior.names if self.noise_prior else ())
 
     def solve(self, noise: Array | None = None) -> tuple[Gaussian, float]:
-        """The posterior of the Gaussian variables and the log evidence, at one value of the noise."""
+        """The Gaussian variables' posterior and the log evidence, at one value of the noise."""
         normal, log_evidence = self._settled
         if self.noise_prior is not None:
             if noise is None:
@@ -121,7 +121,7 @@ class LinearForm:
                 for name, (rows, count) in self._blocks.items():
                     if not 0 < values[name] < np.inf:
                         raise InvalidValueError(f"the noise level {name!r} must be positive")
-                    reduced.append((rows.scaled(float(values[name]), count), None))
+                    reduced.append(Reduced(rows.scaled(float(values[name]), count)))
                 normal, more = _absorb(normal, reduced)
             log_evidence += more
         return Gaussian._of(self.prior.layout, normal), log_evidence
@@ -154,7 +154,7 @@ class LinearForm:
         return mean + means @ factor.T, factor @ roots
 
     def sample(self, noise: Array, rng: "np.random.Generator") -> Array:
-        """The problem's points: each row of noise, with a draw of the Gaussian variables given it."""
+        """The problem's points: each row of noise, with a draw of the other variables given it."""
         points = np.empty((len(noise), self._layout.size))
         points[:, self.noise_columns] = noise
         columns, step = self.columns, max(1, 2**20 // self.prior.layout.size**2)
@@ -183,7 +183,7 @@ class LinearForm:
         """For each unknown level, its readings at level 1, and their number."""
         blocks = {}
         for name, equations in self._scaled.items():
-            parts: Any = [equation.reduce({name: np.ones(())})[0] for equation in equations]
+            parts: Any = [equation.reduce({name: np.ones(())}).rows for equation in equations]
             blocks[name] = Rows.stack(parts), sum(equation.count for equation in equations)
         return blocks
 
@@ -236,22 +236,18 @@ def _split(prior: Prior, noise_names: set[str]) -> tuple[Gaussian | None, Prior 
     return gaussian, Prior._assemble(layout=layout, blocks=tuple(others))
 
 
-def _absorb(
-    normal: Normal, reduced: Sequence[tuple[Rows | None, Constraints | None]]
-) -> tuple[Normal, float]:
+def _absorb(normal: Normal, reduced: Sequence[Reduced]) -> tuple[Normal, float]:
     """Noisy readings go first: exact ones are then judged on the posterior's finer scale."""
     log_evidence = 0.0
-    if noisy := [rows for rows, _ in reduced if rows]:
+    if noisy := [part.rows for part in reduced if part.rows]:
         normal, log_evidence = chains.update(normal, Rows.stack(noisy))
-    if exact := [constraints for _, constraints in reduced if constraints]:
-        weights, values, errors, _ = zip(*exact, strict=True)
-        inputs = np.arange(len(normal.mean))
-        joint = normal.extend(np.vstack(weights), inputs, functools.reduce(Normal.join, errors))
-        outputs = np.arange(len(inputs), len(joint.mean))
+    if exact := [part.exact for part in reduced if part.exact]:
         try:
-            normal, log_density = joint.observe(outputs, np.concatenate(values), inputs)
+            normal, log_density = chains.constrain(
+                normal, functools.reduce(Constraints.join, exact)
+            )
         except Contradiction as error:
-            labels = [part.label(row) for part in exact for row in range(len(part.values))]
+            labels = [label for part in reduced for label in part.labels()]
             raise contradiction(error, labels) from None
         log_evidence += log_density
     return normal, log_evidence

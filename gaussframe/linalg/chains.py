@@ -12,6 +12,7 @@ import numpy as np
 
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.normal import Normal
+from gaussframe.linalg.rounding import PivotedQR, row_norms
 from gaussframe.linalg.rows import Rows, compressed, whitened
 from gaussframe.linalg.spread import scattered
 from gaussframe.variables import Array, Frozen, Indices
@@ -25,7 +26,7 @@ NARROWED = math.log(1e3)
 # Redoing them takes a QR, which beyond this many variables is too dear to repeat.
 MOST_REDONE = 128
 
-# Remembered rows are compressed when they come in this many parts.
+# Remembered readings are compressed when there are this many more than needed.
 MOST_PARTS = 128
 
 
@@ -39,12 +40,47 @@ class Conditioned(Frozen):
     values: Array
 
 
+class Constraints(NamedTuple):
+    """Exact readings ``values = weights @ x + errors``, whose errors are constant or singular."""
+
+    weights: Array
+    values: Array
+    errors: Normal
+
+    def join(self, other: "Constraints") -> "Constraints":
+        weights, values = (
+            np.vstack([self.weights, other.weights]),
+            np.append(self.values, other.values),
+        )
+        return Constraints(weights, values, self.errors.join(other.errors))
+
+    def impose(self, normal: Normal) -> tuple[Normal, float]:
+        """The posterior and the log density of the values."""
+        inputs = np.arange(len(normal.mean))
+        joint = normal.extend(self.weights, inputs, self.errors)
+        return joint.observe(np.arange(len(inputs), len(joint.mean)), self.values, inputs)
+
+    def essential(self, stds: Array) -> "Constraints":
+        """As many readings as there are variables, chosen to be far from dependent."""
+        scaled = self.weights * stds
+        lengths = row_norms(scaled)
+        best = PivotedQR.of(scaled.T / np.where(lengths > 0, lengths, 1.0)).columns[: len(stds)]
+        return Constraints(self.weights[best], self.values[best], self.errors.take(best))
+
+
 class Updated(NamedTuple):
-    """``origin`` given noisy readings, with how far they have narrowed it since the last batch."""
+    """``origin`` given readings, with how far the noisy ones have narrowed it since a batch."""
 
     origin: Normal
-    parts: tuple[Rows, ...]
-    narrowing: float
+    parts: tuple[Rows, ...] = ()
+    narrowing: float = 0.0
+    exact: Constraints | None = None
+
+    def redone(self) -> Normal:
+        normal = self.origin.update(Rows.stack(self.parts))[0] if self.parts else self.origin
+        if self.exact:
+            normal = self.exact.impose(normal)[0]
+        return normal.following(self._replace(narrowing=0.0))
 
 
 class Extended(NamedTuple):
@@ -83,9 +119,26 @@ def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[
     parts, narrowing = (*past.parts, rows), past.narrowing + narrowing
     if len(parts) > MOST_PARTS:
         parts = (compressed(Rows.stack(parts)),)
-    if narrowing > NARROWED:
-        posterior, narrowing = past.origin.update(Rows.stack(parts))[0], 0.0
-    return posterior.following(Updated(past.origin, parts, narrowing)), log_evidence
+    chain = Updated(past.origin, parts, narrowing, past.exact)
+    return chain.redone() if narrowing > NARROWED else posterior.following(chain), log_evidence
+
+
+def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
+    """The posterior and log evidence, for exact readings of all the variables."""
+    posterior, log_evidence = exact.impose(normal)
+    size, past = len(normal.mean), normal.past
+    if size > MOST_REDONE or exact.errors.spread.stds.any():
+        return posterior, log_evidence
+    past = past if isinstance(past, Updated) else Updated(normal)
+    if past.exact is None:
+        return posterior.following(past._replace(exact=exact)), log_evidence
+    earlier = past.exact
+    if len(earlier.values) > size + MOST_PARTS:
+        earlier = earlier.essential(past.origin.spread.stds)
+    try:
+        return past._replace(exact=earlier.join(exact)).redone(), log_evidence
+    except Contradiction as error:
+        raise _among_latest(error, len(earlier.values), exact.values) from None
 
 
 def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:

@@ -87,6 +87,14 @@ def _all_at_once(mean: Array, factor: Array, rows: Rows, loadings: Array) -> Ste
         step[qr.columns] = solve_lower(lower, rotated[:width], transposed=True)
         mean, z = mean + factor @ step, z + step
     inverse = solve_lower(lower, np.eye(width), transposed=True)
+    if width and abs(qr.packed[0, 0]) > VAGUE:
+        _drop_rounding(inverse, qr.upper)
     narrowing = float(np.log(qr.diagonal).sum())
     log_evidence = rows.constant - float(rotated[width:] @ rotated[width:]) / 2 - narrowing
     return mean, product(factor[:, qr.columns], inverse), log_evidence, narrowing
+
+
+def _drop_rounding(inverse: Array, upper: Array) -> None:
+    """Zero what rounding alone explains, lest a direction that stays vague leak into the rest."""
+    errors = np.triu(np.minimum(abs(upper.diagonal())[:, None], abs(upper).max(axis=0)), 1)
+    inverse[abs(inverse) < CANCELLED * (abs(inverse) @ errors @ abs(inverse))] = 0.0

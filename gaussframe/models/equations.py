@@ -11,12 +11,13 @@ from gaussframe.bayes.correlated import Autocorrelated, Correlated, JointNoise
 from gaussframe.bayes.readings import Readings
 from gaussframe.distributions.matrices import from_covariance
 from gaussframe.errors import InvalidValueError
-from gaussframe.inference.linear import Constraints
+from gaussframe.inference.linear import Reduced
+from gaussframe.linalg.chains import Constraints
 from gaussframe.linalg.conditioning import conditioning
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rows import Rows, whitened
 from gaussframe.linalg.spread import Factored
-from gaussframe.variables import Array, Layout, Shape, require_memory
+from gaussframe.variables import Array, Indices, Layout, Shape, require_memory
 
 
 class Affine(NamedTuple):
@@ -114,13 +115,13 @@ class Equation(NamedTuple):
         std = getattr(self.readings.noise, "std", None)
         return std if isinstance(std, str) and len(self.noise_names) == 1 else None
 
-    def reduce(self, noise: Mapping[str, Array]) -> tuple[Rows | None, Constraints | None]:
+    def reduce(self, noise: Mapping[str, Array]) -> Reduced:
         kind: Any = self.readings.noise
         if names := self.noise_names:
             kind = self.readings.noise_at({name: np.asarray(noise[name])[None] for name in names})
             self._require_sensible(kind)
         if isinstance(kind, Autocorrelated):
-            return self._in_sequence(kind), None
+            return Reduced(self._in_sequence(kind))
         if isinstance(kind, Correlated):
             return self._together(error_normal(kind, self.count))
         return self._independent(np.zeros(1) if kind is None else kind.std.reshape(-1))
@@ -136,31 +137,30 @@ class Equation(NamedTuple):
                     "it must be positive"
                 )
 
-    def _independent(self, stds: Array) -> tuple[Rows | None, Constraints | None]:
+    def _independent(self, stds: Array) -> Reduced:
         """The weights are left whole, however many they are; NaN marks the rows to skip."""
-        affine, readings, exact = self.affine, self.readings, None
+        affine, readings, exact = self.affine, self.readings, Reduced(None)
         values = readings.values - affine.offset[readings.where]
         if np.count_nonzero(stds) < len(stds):
             chosen = np.flatnonzero(np.broadcast_to(stds, values.shape) == 0)
             exact = self._constraints(chosen, error_normal(None, len(chosen)))
             if len(chosen) == len(values):
-                return None, exact
+                return exact
             values[chosen] = np.nan
         if readings.cells is not None or len(stds) != len(values):
             whole = np.full((2, len(affine.offset)), np.nan)
             whole[0, readings.where], whole[1, readings.where] = values, stds
             values, stds = whole
         weights, values, constant = whitened(affine.parts, values, stds)
-        return Rows(affine.widened(weights), values, constant), exact
+        return Reduced(Rows(affine.widened(weights), values, constant), exact.exact, exact.labels)
 
-    def _together(self, errors: Normal) -> tuple[Rows | None, Constraints | None]:
+    def _together(self, errors: Normal) -> Reduced:
         every = np.arange(self.count)
         if errors.spread.tied or not errors.spread.stds.all():
-            return None, self._constraints(every, errors)
+            return self._constraints(every, errors)
         plan = conditioning(errors.spread, every, every[:0])
-        return self._whitened(
-            plan.standardise(self._table()), -np.log(abs(plan.lower.diagonal())).sum()
-        ), None
+        log_jacobian = -np.log(abs(plan.lower.diagonal())).sum()
+        return Reduced(self._whitened(plan.standardise(self._table()), log_jacobian))
 
     def _in_sequence(self, noise: Autocorrelated) -> Rows:
         table = self._table()
@@ -179,13 +179,10 @@ class Equation(NamedTuple):
         weights, values, constant = whitened([table[:, :-1]], table[:, -1], np.ones(len(table)))
         return Rows(self.affine.widened(weights), values, constant + float(log_jacobian))
 
-    def _constraints(self, chosen: "np.ndarray", errors: Normal) -> Constraints:
+    def _constraints(self, chosen: Indices, errors: Normal) -> Reduced:
         readings = self.readings
         cells = chosen if readings.cells is None else readings.cells[chosen]
+        errors = errors._replace(mean=self.affine.offset[cells])
+        exact = Constraints(self.affine.matrix(cells), readings.values[chosen], errors)
         layout = Layout.of({readings.name: readings.shape})
-        return Constraints(
-            self.affine.matrix(cells),
-            readings.values[chosen],
-            errors._replace(mean=self.affine.offset[cells]),
-            lambda index: layout.labels[cells[index]],
-        )
+        return Reduced(None, exact, lambda: [layout.labels[cell] for cell in cells])
