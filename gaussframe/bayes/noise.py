@@ -138,9 +138,10 @@ def parameter(what: str, *, zero: bool = False, **field: Any) -> Any:
         if isinstance(value, str):
             return value
         array = as_array(value, f"the noise {what}")
-        if ((array < 0) if zero else (array <= 0)).any():
+        least = array.min(initial=1) if array.ndim else array.item()
+        if least < 0 or (least == 0 and not zero):
             fault = "be negative" if zero else "be zero or negative"
-            raise InvalidValueError(f"the noise {what} must not {fault}; got {array.min():g}")
+            raise InvalidValueError(f"the noise {what} must not {fault}; got {least:g}")
         return array
 
     return attrs.field(converter=convert, **field)

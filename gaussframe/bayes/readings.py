@@ -37,7 +37,7 @@ class Readings(Frozen):
         values, ranges = _parse(data, what)
         shape, values = values.shape, values.reshape(-1)
         cells = censored = bounds = None
-        if (missing := np.isnan(values)).any():
+        if np.count_nonzero(missing := np.isnan(values)):
             cells = np.flatnonzero(~missing)
             values = read_only(values[cells])
         if ranges:

@@ -1,5 +1,6 @@
 """The one place where what users pass in is checked and converted."""
 
+import math
 import numbers
 import os
 import sys
@@ -21,6 +22,8 @@ def as_array(value: Any, what: str, *, missing: bool = False, infinite: bool = F
 
     With ``missing``, None, NaN, pandas' NA and masked elements all become NaN.
     """
+    if type(value) is float and math.isfinite(value):
+        return read_only(np.array(value))
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         value = value.tolist()  # masked elements become None
     try:
@@ -31,7 +34,7 @@ def as_array(value: Any, what: str, *, missing: bool = False, infinite: bool = F
         cells = np.array(value, dtype=object) if array.dtype.kind in "US" else array
         array = np.reshape([_as_number(cell, what) for cell in cells.flat], array.shape)
     array = array.astype(np.float64, copy=False)
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         if not infinite and np.isinf(array).any():
             raise InvalidValueError(f"{what} holds an infinite value; it must be finite")
         if not missing and np.isnan(array).any():
