@@ -45,7 +45,7 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
     points = np.vstack([sample.points for sample in samples])
     pooled = log_sum(np.array([s.proposal.log_density(z) + np.log(len(s)) for s in samples]))
     log_weights = log_density - pooled
-    least = 20 + 8 * z.shape[1] + 2 * np.sqrt(len(z))
+    least = (20 + 8 * z.shape[1] + 2 * np.sqrt(len(z)))
     log_weights += leverage(points, clipped(log_weights, least))(points)
 
     whole = _fit(problem, z, log_weights, least, rng)
@@ -82,7 +82,11 @@ def _fit(
     floor = max(1 / MOST_POINTS, 0.02 / len(z)) if len(z) > MOST_POINTS else 0.02 / len(z)
     kept = rng.random(len(z)) * floor < weights
     weights = np.maximum(weights[kept], floor)
-    return fit_chart(z[kept], weights / weights.sum(), natural_coordinates(problem, z[kept]))
+    chart = fit_chart(z[kept], weights / weights.sum(), natural_coordinates(problem, z[kept]))
+    doubt = 1 - min(effective_size(normalized(log_weights)) / least, 1)
+    widening = 1 + (0.2 + 1.5 * doubt) / np.sqrt(z.shape[1])
+    mixture = Mixture(chart.mixture.shares, chart.mixture.centers, widening * chart.mixture.factors)
+    return Chart(chart.maps, mixture)
 
 
 def reinforce(proposal: Proposal, z: np.ndarray) -> Proposal:

@@ -33,14 +33,9 @@ def clipped(log_weights: np.ndarray, size: float) -> np.ndarray:
 
     They describe a density between the proposal and the target (Koblents and Míguez 2015).
     """
-    import os
     ranked = np.sort(log_weights)[::-1]
-    weights, rank, power = normalized(log_weights), 1, 1.0
-    most = min(len(ranked), float(os.environ.get("POW", 0.25)) * size)
-    while effective_size(weights) < size and power > 1e-12:
-        if rank < most:
-            rank = min(int(rank * 1.5) + 1, len(ranked))
-        else:
-            power *= 0.8
-        weights = normalized(power * np.minimum(log_weights, ranked[rank - 1]))
+    weights, rank = normalized(log_weights), 1
+    while effective_size(weights) < size and rank < len(ranked):
+        rank = min(int(rank * 1.5) + 1, len(ranked))
+        weights = normalized(np.minimum(log_weights, ranked[rank - 1]))
     return weights

@@ -9,11 +9,12 @@ from gaussframe.errors import ConvergenceError
 from gaussframe.inference.modes.climbing import Climber, Fit, Mode, climb_together
 from gaussframe.inference.modes.starts import choose_starts
 
-# The search goes in independent waves, each a screen of this many points and then this many climbs.
-SCREEN = 1024
-CLIMBS = (5, 12, 24, 48, 96, 128)
-# No further wave starts once this share of the evaluations that remained is spent.
-BUDGET_SHARE = 0.1
+# The search goes in independent waves: each screens this many points and climbs from this many.
+WAVES = ((1024, 6), (1024, 12), (2048, 24), (4096, 48), (4096, 96), (8192, 128), (8192, 128))
+# The first wave is enough if this many of its climbs agree on one mode.
+AGREEMENT = 3
+# No further wave starts once this many evaluations, or this share of the budget, is spent.
+MOST_EVALUATIONS, BUDGET_SHARE = 40_000, 0.2
 # A screen that finds no density at all doubles, up to this size.
 LARGEST_EMPTY_SCREEN = 65536
 # Values of the noise parameters tried at each screened point; they cost no model evaluation.
@@ -45,27 +46,41 @@ def find_modes(problem: Target, rng: np.random.Generator) -> list[Mode]:
         log_likelihood, residuals = problem.fit(problem.from_normal(z))
         return log_likelihood - np.sum(z**2 + np.log(2 * np.pi), axis=1) / 2, residuals
 
-    reserve = problem.remaining * (1 - BUDGET_SHARE)
+    reserve = problem.remaining - min(MOST_EVALUATIONS, BUDGET_SHARE * problem.remaining)
     peaks: list[Climber] = []
-    climbs = 0
-    for count in CLIMBS:
-        z, values = screen(problem, rng)
-        starts = choose_starts(z, problem.from_normal(z), values, count)
-        peaks = climb_together(objective, [Climber(z[i], problem.noise_axes) for i in starts], peaks)
-        climbs += len(starts)
-        modes = [Mode(p.point, p.shape.axes * np.minimum(p.shape.widths, 1), p.value) for p in peaks]
+    leads = np.empty((0, problem.dim))
+    for wave, (screened, count) in enumerate(WAVES):
+        z, values = screen(problem, screened, rng)
+        starts = np.vstack([choose_starts(z, problem.from_normal(z), values, count), leads])
+        peaks = climb_together(objective, [Climber(s, problem.noise_axes) for s in starts], peaks)
+        modes = [_within_prior(peak) for peak in peaks]
         shortfalls = max(mode.log_mass for mode in modes) - np.array([m.log_mass for m in modes])
         heavy = np.flatnonzero(shortfalls < MINOR)
-        confirmed = sum(peaks[i].arrivals for i in heavy) >= (3 if count == CLIMBS[0] else 2)
+        arrivals = sum(peaks[i].arrivals for i in heavy)
         distinct = count_distinct(problem, [modes[i] for i in heavy])
-        if problem.remaining < reserve or (confirmed and climbs >= climbs_to_find(distinct)):
+        if wave == 0:
+            leads = mirror_image(problem, modes[heavy[0]], np.median(values))
+        agreed = wave == 0 and distinct == 1 and arrivals >= AGREEMENT and not len(leads)
+        if agreed or arrivals >= arrivals_needed(distinct) or problem.remaining < reserve:
             break
     return [modes[i] for i in np.argsort(shortfalls) if shortfalls[i] < NEGLIGIBLE]
 
 
-def climbs_to_find(count: int) -> float:
-    """Random climbs after which one more mode, as easy to find as ``count`` others, would be too."""
-    return 0 if count == 1 else (count + 1) * (np.log(count + 1) + 4)
+def _within_prior(peak: Climber) -> Mode:
+    """Where the density is flatter at its top than the prior is, take the prior's width."""
+    return Mode(peak.point, peak.shape.axes * np.minimum(peak.shape.widths, 1), peak.value)
+
+
+def mirror_image(problem: Target, mode: Mode, height: float) -> np.ndarray:
+    """The mode's image through the prior's centre, as a row, if it is this high beyond a valley."""
+    z = np.array([-mode.center, 0 * mode.center])
+    image, halfway = problem.log_density(z)
+    return z[:1] if image > max(halfway + 1, height) else z[:0]
+
+
+def arrivals_needed(count: int) -> float:
+    """How many climbs must end at ``count`` modes for a 2% chance to have missed one like them."""
+    return (count + 1) * (np.log(count + 1) + 4)
 
 
 def count_distinct(problem: Target, modes: Sequence[Mode]) -> int:
@@ -84,13 +99,13 @@ def count_distinct(problem: Target, modes: Sequence[Mode]) -> int:
     return int(np.sum(~on_ridge) + on_ridge.any())
 
 
-def screen(problem: Target, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def screen(problem: Target, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spread points of the prior that have some density, and their log densities."""
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
     noise = list(problem.noise_axes)
-    count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 8, 16, SCREEN))), 0
+    count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 8, 16, count))), 0
     while tried < LARGEST_EMPTY_SCREEN:
         z = ndtri(Sobol(problem.dim, rng=rng).random(count) + 2.0**-31)
         z = np.repeat(z[:, None], NOISE_VARIANTS if noise else 1, axis=1)

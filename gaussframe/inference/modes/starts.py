@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
-# Starts are taken from this best share of the points, or from the best few if that is too few.
-ELITE_SHARE = 0.5
+# Starts are taken from this many of the best points.
+ELITE = 512
 # A point stands above the trend if it is this many robust standard deviations over it.
 OUTLYING = 8.0
 # The trend is fitted only if there are this many points for each of its terms.
@@ -12,11 +12,16 @@ POINTS_PER_TERM = 4
 
 
 def choose_starts(z: np.ndarray, points: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """The indices of ``count`` prominent points, and of a few that stand above the trend."""
-    elite = np.argsort(-values)[: max(int(ELITE_SHARE * len(z)), 4 * count)]
-    prominent = elite[np.argsort(-prominence(ndtr(z[elite]), values[elite]))[:count]]
-    surprising = above_trend(points, values + np.sum(z**2, axis=1) / 2)[: count // 2]
-    return np.union1d(prominent, surprising)
+    """About ``count`` prominent points and mirror images, and a few that stand above the trend.
+
+    Where a model is unchanged by swapping labels or signs, a point and its image through the
+    prior's centre lie under different copies of a mode.
+    """
+    mirrored = count // 3
+    elite = np.argsort(-values)[: ELITE]
+    prominent = elite[np.argsort(-prominence(ndtr(z[elite]), values[elite]))[: count - mirrored]]
+    surprising = above_trend(points, values + np.sum(z**2, axis=1) / 2)[:mirrored]
+    return np.vstack([z[np.union1d(prominent, surprising)], -z[prominent[:mirrored]]])
 
 
 def prominence(x: np.ndarray, values: np.ndarray) -> np.ndarray:
