@@ -66,7 +66,7 @@ class Noise(ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The variables that the parameters name."""
-        return tuple(value for value in self._parameters().values() if isinstance(value, str))
+        return tuple([value for value in vars(self).values() if isinstance(value, str)])
 
     def given(self, values: Mapping[str, Any]) -> Self:
         """This noise with names replaced by fixed values, or by other names."""
