@@ -207,8 +207,18 @@ class Gaussian(ExactRowWise, Distribution):
         names = None if variables is None else as_names(variables)
         return explain(self.layout, self._normal.spread, target, names, noise, shapley)
 
-    def _content(self) -> Any:
-        return self.layout, self._means(), self.cov
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Gaussian):
+            return NotImplemented
+        # One covariance can be held in many ways; only if the ways differ is it formed.
+        return (
+            self.layout == other.layout
+            and np.array_equal(self._means(), other._means())
+            and (self._normal.spread == other._normal.spread or np.array_equal(self.cov, other.cov))
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.layout)
 
     def _means(self) -> Array:
         return self._normal.mean

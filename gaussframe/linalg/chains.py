@@ -103,7 +103,8 @@ def take(normal: Normal, indices: Indices) -> Normal:
 def extend(normal: Normal, weights: Array, columns: Indices, noise: Normal) -> Normal:
     """The variables x followed by ``weights @ x[columns] + noise``."""
     joint = normal.extend(weights, columns, noise)
-    return joint.following(Extended(normal, weights, columns, noise))
+    origin = normal if isinstance(normal.past, Updated) else normal.following(None)
+    return joint.following(Extended(origin, weights, columns, noise))
 
 
 def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[Normal, float]:
@@ -115,7 +116,7 @@ def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[
     if size > MOST_REDONE:
         return posterior, log_evidence
     if not isinstance(past, Updated):
-        return posterior.following(Updated(normal, (rows,), 0.0)), log_evidence
+        return posterior.following(Updated(normal.following(None), (rows,))), log_evidence
     parts, narrowing = (*past.parts, rows), past.narrowing + narrowing
     if len(parts) > MOST_PARTS:
         parts = (compressed(Rows.stack(parts)),)
@@ -129,7 +130,7 @@ def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
     size, past = len(normal.mean), normal.past
     if size > MOST_REDONE or exact.errors.spread.stds.any():
         return posterior, log_evidence
-    past = past if isinstance(past, Updated) else Updated(normal)
+    past = past if isinstance(past, Updated) else Updated(normal.following(None))
     if past.exact is None:
         return posterior.following(past._replace(exact=exact)), log_evidence
     earlier = past.exact
@@ -173,7 +174,7 @@ def _condition_tied(normal: Normal, observed: Indices, values: Array, kept: Indi
     """In one batch, QR can choose which of nearly dependent observations to rely on."""
     past = normal.past
     if not isinstance(past, Conditioned):
-        chain = Conditioned(normal, kept, observed, values)
+        chain = Conditioned(normal.following(None), kept, observed, values)
         return normal.observe(observed, values, kept)[0].following(chain)
     chain = Conditioned(
         past.origin,

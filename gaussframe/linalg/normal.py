@@ -1,5 +1,6 @@
 """A multivariate normal on bare arrays, and the operations that keep it one."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -179,21 +180,25 @@ class Normal(Frozen):
 
     def log_density(self, points: Array) -> Array:
         """At each row of ``points``: on the support if that is a subspace, and -inf off it."""
-        if isinstance(self.spread, Factored) and (alone := self.spread.alone).any():
-            own, others = self.spread.own[alone], np.flatnonzero(~alone)
-            scores = (points - self.mean)[:, alone] / own
-            separate = -(scores**2 / 2 + np.log(own) + LOG_2PI / 2).sum(axis=1)
-            return separate + self.take(others).log_density(points[:, others])
-        everything = np.arange(len(self.mean))
-        spread = self.spread.shared() if isinstance(self.spread, Factored) else self.spread
-        plan = conditioning(spread, everything, everything[:0])
-        deviations = (points - self.mean).T
-        z = plan.standardise(deviations)
-        log_density = plan.log_normaliser - np.einsum("ij,ij->j", z, z) / 2
+        alone, others, plan = self._whitening
+        own, deviations = self.spread.stds[alone], (points - self.mean).T
+        z = plan.standardise(deviations[others])
+        squares = row_norms(z.T) ** 2 + row_norms(deviations[alone].T / own) ** 2
+        log_density = plan.log_normaliser - np.log(own).sum() - (squares + len(own) * LOG_2PI) / 2
         if plan.redundant.size:
-            errors = self._errors(everything, points.T, z)
-            log_density[plan.violations(deviations, z, errors).any(axis=0)] = -np.inf
+            errors = self._errors(others, points.T[others], z)
+            log_density[plan.violations(deviations[others], z, errors).any(axis=0)] = -np.inf
         return log_density
+
+    @cached_property
+    def _whitening(self) -> tuple[Indices, Indices, Conditioning]:
+        """The independent variables, the others, and how to standardise those."""
+        spread, alone = self.spread, np.zeros(len(self.mean), bool)
+        if isinstance(spread, Factored):
+            alone = spread.alone
+            spread = spread.take(np.flatnonzero(~alone)).shared()
+        every = np.arange(np.count_nonzero(~alone))
+        return np.flatnonzero(alone), np.flatnonzero(~alone), conditioning(spread, every, every[:0])
 
     def probability(self, low: Array, high: Array) -> float:
         """The mass of a box, whose free sides are infinite."""

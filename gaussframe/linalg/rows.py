@@ -10,6 +10,9 @@ from scipy.linalg import lapack
 from gaussframe.linalg.rounding import LOG_2PI, PivotedQR, row_norms, tolerance
 from gaussframe.variables import Array
 
+# Up to this many rows are not worth compressing.
+FEW_ROWS = 128
+
 # Rows are taken this many at a time, which keeps a block in the cache.
 BLOCK_ROWS = 1024
 
@@ -42,12 +45,14 @@ class Rows(NamedTuple):
 def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
     """The likelihood of ``values ~ N(hstack(weights) @ x, stds²)``, skipping NaN values.
 
-    Many rows are compressed without ever being joined or copied whole.
+    There is one std, or one a row. Many rows are compressed without ever being copied whole.
     """
-    width = sum(part.shape[1] for part in weights)
-    seen = ~np.isnan(values)
-    constant = -float(np.log(stds[seen]).sum()) - np.count_nonzero(seen) * LOG_2PI / 2
-    if len(values) <= max(2 * width, 128):
+    missing = np.isnan(values)
+    count = len(values) - np.count_nonzero(missing)
+    seen = slice(None) if count == len(values) else ~missing
+    log_stds = count * math.log(stds.item()) if len(stds) == 1 else np.log(stds[seen]).sum()
+    constant = -float(log_stds + count * LOG_2PI / 2)
+    if len(values) <= FEW_ROWS or len(values) <= 2 * sum(part.shape[1] for part in weights):
         rows = _block(weights, values, stds, seen)
         return Rows(rows[:, :-1], rows[:, -1], constant)
     return _compress(weights, values, stds, constant)
@@ -55,7 +60,7 @@ def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
 
 def compressed(rows: Rows) -> Rows:
     """The same likelihood in few rows, without the rounding that collinear columns leave."""
-    return _compress([rows.weights], rows.values, np.ones(len(rows.values)), rows.constant)
+    return _compress([rows.weights], rows.values, np.ones(1), rows.constant)
 
 
 def _compress(weights: Sequence[Array], values: Array, stds: Array, constant: float) -> Rows:
@@ -69,8 +74,8 @@ def _block(
     weights: Sequence[Array], values: Array, stds: Array, which: "slice | np.ndarray"
 ) -> Array:
     """Some rows of ``[weights, values] / stds``."""
-    rows = np.concatenate([*(part[which] for part in weights), values[which, None]], axis=1)
-    rows /= stds[which, None]
+    rows = np.concatenate([part[which] for part in (*weights, values[:, None])], axis=1)
+    rows /= stds.item() if len(stds) == 1 else stds[which, None]
     return rows
 
 

@@ -17,6 +17,9 @@ from gaussframe.variables import Array
 # With more latent variables than this, and twice as many as rows, it pays to set most aside.
 WIDE = 32
 
+# A reading this much sharper than the prior would cost Potter's update two digits.
+SHARP = 100
+
 # Readings this much sharper than the prior could pass the rounding in collinear weights for data.
 VAGUE = 1e9
 
@@ -43,20 +46,23 @@ def update(mean: Array, factor: Array, rows: Rows) -> Step:
 
 
 def _one_row(mean: Array, factor: Array, weights: Array, value: float, constant: float) -> Step:
-    """Reflect z so that the reading depends on one column of the factor, and shrink that column."""
+    """Shrink the factor along the one direction of z that the reading depends on."""
     loadings = product(weights, factor)
     innovation = value - float(weights.dot(mean))
     signal = blas.dnrm2(loadings) if loadings.size else 0.0
     std = math.hypot(signal, 1.0)
-    surprise = innovation / std
-    narrowing = math.log(std)
+    surprise, narrowing = innovation / std, math.log(std)
     log_evidence = constant - surprise * surprise / 2 - narrowing
     if not signal:
         return mean, factor, log_evidence, narrowing
+    if signal < SHARP:  # Potter's update
+        cross = factor.dot(loadings)
+        factor = blas.dger(-1 / (std * (std + 1)), cross, loadings, a=factor)
+        return mean + cross * (surprise / std), factor, log_evidence, narrowing
 
+    # Reflect z so that this direction is one column, which can be scaled without subtraction.
     direction = loadings / signal
-    column = factor.dot(direction)
-    pivot = blas.idamax(direction)
+    column, pivot = factor.dot(direction), blas.idamax(direction)
     lead = direction.item(pivot)
     mirror = (column + math.copysign(1.0, lead) * factor[:, pivot]) / (1 + abs(lead))
     reflected = factor - mirror[:, None] * direction
@@ -65,8 +71,8 @@ def _one_row(mean: Array, factor: Array, weights: Array, value: float, constant:
 
     gain = column * (signal / std / std)
     mean = mean + gain * innovation
-    if signal > 1:  # a distant prior mean has cancelled: restore the digits that it took
-        mean += gain * (value - float(weights.dot(mean)) - surprise / std)
+    # A distant prior mean has cancelled: restore the digits that it took.
+    mean += gain * (value - float(weights.dot(mean)) - surprise / std)
     return mean, reflected, log_evidence, narrowing
 
 

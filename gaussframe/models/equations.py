@@ -30,6 +30,8 @@ class Affine(NamedTuple):
 
     def widened(self, weights: Array) -> Array:
         """Rows over the parts' columns, side by side, as rows over all the variables."""
+        if self.spans == [slice(0, self.size)]:
+            return weights
         wide, start = np.zeros((len(weights), self.size)), 0
         for span in self.spans:
             stop = start + span.stop - span.start
@@ -147,9 +149,9 @@ class Equation(NamedTuple):
             if len(chosen) == len(values):
                 return exact
             values[chosen] = np.nan
-        if readings.cells is not None or len(stds) != len(values):
+        if readings.cells is not None:
             whole = np.full((2, len(affine.offset)), np.nan)
-            whole[0, readings.where], whole[1, readings.where] = values, stds
+            whole[0, readings.cells], whole[1, readings.cells] = values, stds
             values, stds = whole
         weights, values, constant = whitened(affine.parts, values, stds)
         return Reduced(Rows(affine.widened(weights), values, constant), exact.exact, exact.labels)
@@ -176,7 +178,7 @@ class Equation(NamedTuple):
         return np.column_stack([*(part[where] for part in self.affine.parts), values])
 
     def _whitened(self, table: Array, log_jacobian: float) -> Rows:
-        weights, values, constant = whitened([table[:, :-1]], table[:, -1], np.ones(len(table)))
+        weights, values, constant = whitened([table[:, :-1]], table[:, -1], np.ones(1))
         return Rows(self.affine.widened(weights), values, constant + float(log_jacobian))
 
     def _constraints(self, chosen: Indices, errors: Normal) -> Reduced:
