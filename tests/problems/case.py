@@ -74,7 +74,7 @@ def log_normal(x, mean, std):
 
 
 def on_grid(priors, log_likelihood, ranges, points, **more):
-    """A case of scalar variables, solved by the midpoint rule over ranges that hold all its mass."""
+    """A case of scalar variables, solved by the midpoint rule over ranges that hold its mass."""
     axes = [low + (high - low) * (np.arange(points) + 0.5) / points for low, high in ranges]
     grid = dict(zip(priors, (x.ravel() for x in np.meshgrid(*axes)), strict=True))
     with np.errstate(all="ignore"):
