@@ -42,7 +42,8 @@ class Sample:
     def __init__(self, table: Array) -> None:
         self.size, self.count = table.shape
         values, empty = patterns.zeroed(table)
-        self.complete = not empty.any()
+        self.share_empty, self.complete_points = empty.mean(), int((~empty.any(axis=0)).sum())
+        self.complete = not self.share_empty
         points = np.vstack([np.ones(self.count), values])
         weights, kept = np.ones(self.count), np.ones(self.count, bool)
         order, starts, lengths = patterns.runs(empty)
@@ -61,17 +62,20 @@ class Sample:
             parts = [block for block in patterns.blocks(holes) if len(block.holes)]
             self.chunks.append((points.take(at, axis=1), ~holes, weights[at], parts))
 
-    def expected(self, mean: Array, whitener: Array) -> Moments:
-        """The moments that the whole table would be expected to have, under a normal."""
+    def expected(self, mean: Array, whitener: Array, spread: bool = True) -> Moments:
+        """The moments that the whole table would be expected to have, under a normal.
+
+        Without ``spread``, they are those of the table with its conditional means filled in.
+        """
         size, precision = self.size, whitener.T @ whitener
         total, scatter = np.zeros(size), np.zeros((size, size))
         for points, seen, weights, parts in self.chunks:
             centred = (points[1:] - mean[:, None] * points[0]) * seen
             for block, cov in patterns.fill(precision, centred, parts):
-                weight = weights[block.points]
-                spread = cov * (weight.sum() if block.shared else weight)
+                weight = weights[block.points] * spread
+                summed = cov * (weight.sum() if block.shared else weight)
                 cells = block.holes[:, None] * size + block.holes
-                scatter += np.bincount(cells.ravel(), spread.ravel(), size**2).reshape(size, size)
+                scatter += np.bincount(cells.ravel(), summed.ravel(), size**2).reshape(size, size)
             total += centred @ points[0]
             scatter += centred @ centred.T
         shift = total / self.count

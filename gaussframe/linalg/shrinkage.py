@@ -8,7 +8,7 @@ can be blended. ``count`` is the sample's degrees of freedom throughout.
 """
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from gaussframe.variables import Array
 
@@ -18,28 +18,14 @@ LEAST_NOISE = 1e-8
 # The strengths of prior that are tried, in rows.
 STRENGTHS = np.geomspace(1e-3, 1e4, 36)
 
+# A variable is a response at these odds, times the number to choose from; up to this many are.
+CLEAR, MOST_RESPONSES = 3.0, 4
+
+# The weight, in rows, of the prior on a response's noise.
+NOISE_DOF = 2.0
+
 # Eigenvalues near zero are erratic when rows and variables are within about this many of equal.
 EDGE = 3
-
-
-def _scatter_and_strength(cov: Array, count: int) -> tuple[Array, float]:
-    """The standardised scatter matrix, and the λ that its evidence favours.
-
-    The prior is inverse-Wishart, with scale matrix λI and d + 1 + λ degrees of freedom.
-    """
-    size, stds = len(cov), np.sqrt(cov.diagonal())
-    scatter = count * cov / stds / stds[:, None]
-    eigenvalues = np.linalg.eigvalsh(scatter).clip(0)
-    strengths = STRENGTHS[:, None]
-    dof, lost = size + 1 + strengths, np.arange(size)
-    evidence = (
-        gammaln((dof + count - lost) / 2)
-        - gammaln((dof - lost) / 2)
-        + dof / 2 * np.log(strengths)
-        - (dof + count) / 2 * np.log(eigenvalues + strengths)
-    ).sum(axis=1)
-    weights = np.exp(evidence - evidence.max())
-    return scatter, float(np.exp(weights @ np.log(STRENGTHS) / weights.sum()))
 
 
 def linear(cov: Array, share: float) -> Array:
@@ -47,10 +33,72 @@ def linear(cov: Array, share: float) -> Array:
     return (1 - share) * cov + np.diag(max(share, LEAST_NOISE) * cov.diagonal())
 
 
-def ridge(cov: Array, count: int) -> Array:
-    """The posterior mean under the inverse-Wishart prior that the evidence favours."""
-    strength = _scatter_and_strength(cov, count)[1]
+def ridge(cov: Array, count: int, responses: int = MOST_RESPONSES) -> Array:
+    """The posterior mean under an inverse-Wishart prior, whose strength the evidence chooses.
+
+    One strength would wash out a response to inputs that are themselves unrelated. So where the
+    evidence is clearly for it, a variable is set apart, with a ridge regression of its own.
+    """
+    size, stds = len(cov), np.sqrt(cov.diagonal())
+    eigenvalues, vectors = np.linalg.eigh(count * cov / stds / stds[:, None])
+    inverses = 1 / (eigenvalues.clip(0)[:, None] + STRENGTHS)
+    log_dets = -np.log(inverses).sum(axis=0)
+    together = _wishart_evidence(log_dets, size, count)
+    if responses and size > 2:
+        # Without variable j, the determinant gains the factor precisions[j].
+        precisions = vectors**2 @ inverses
+        log_dets = log_dets + np.log(precisions)
+        regression, noise = _regression_evidence(log_dets, precisions, size - 1, count)
+        apart = _averaged(_wishart_evidence(log_dets, size - 1, count)) + _averaged(regression)
+        at = int(apart.round(6).argmax())
+        if apart[at] - _averaged(together) > np.log(CLEAR * size):
+            shares, rest = softmax(regression[at]), np.arange(size) != at
+            weights = -vectors[rest] @ (vectors[at] * (inverses @ (shares / precisions[at])))
+            loadings = np.insert(np.eye(size - 1), at, weights * stds[at] / stds[rest], axis=0)
+            whole = loadings @ ridge(cov[np.ix_(rest, rest)], count, responses - 1) @ loadings.T
+            whole[at, at] += max(shares @ noise[at], LEAST_NOISE) * cov[at, at]
+            return whole
+    strength = _strength(together)
     return linear(cov, strength / (strength + count))
+
+
+def _wishart_evidence(log_dets: Array, size: int, count: int) -> Array:
+    """The log evidence for each strength λ, given log det(scatter + λI).
+
+    The prior has scale matrix λI and d + 1 + λ degrees of freedom.
+    """
+    dof = size + 1 + STRENGTHS
+    halves = (dof[:, None] - np.arange(size)) / 2
+    gammas = (gammaln(halves + count / 2) - gammaln(halves)).sum(axis=1)
+    return gammas + size * dof / 2 * np.log(STRENGTHS) - (dof + count) / 2 * log_dets
+
+
+def _regression_evidence(
+    log_dets: Array, precisions: Array, inputs: int, count: int
+) -> tuple[Array, Array]:
+    """For each variable and ridge penalty: the log evidence, and the variance of a new error.
+
+    The prior of the noise is weak, and centred on what gives the variable unit variance.
+    """
+    prior = NOISE_DOF * STRENGTHS / (STRENGTHS + inputs)
+    squares = prior + (1 / precisions - STRENGTHS).clip(0)
+    evidence = (
+        gammaln((NOISE_DOF + count) / 2)
+        - gammaln(NOISE_DOF / 2)
+        + NOISE_DOF / 2 * np.log(prior)
+        - (NOISE_DOF + count) / 2 * np.log(squares)
+        - (log_dets - inputs * np.log(STRENGTHS)) / 2
+    )
+    return evidence, squares / (NOISE_DOF + count) * (1 + min(inputs / count, 1))
+
+
+def _averaged(evidence: Array) -> Array:
+    """The log evidence, with every strength equally likely."""
+    return np.logaddexp.reduce(evidence, axis=-1) - np.log(len(STRENGTHS))
+
+
+def _strength(evidence: Array) -> float:
+    return float(np.exp(softmax(evidence) @ np.log(STRENGTHS)))
 
 
 def blend(first: Array, second: Array, share: float) -> Array:
@@ -66,7 +114,10 @@ def noise_scales(cov: Array, count: int, steps: int = 12) -> Array:
 
     The square roots of the diagonal scale matrix that maximises the inverse-Wishart evidence.
     """
-    size, (scatter, strength) = len(cov), _scatter_and_strength(cov, count)
+    size, stds = len(cov), np.sqrt(cov.diagonal())
+    scatter = count * cov / stds / stds[:, None]
+    log_dets = np.log(np.linalg.eigvalsh(scatter).clip(0)[:, None] + STRENGTHS).sum(axis=0)
+    strength = _strength(_wishart_evidence(log_dets, size, count))
     share = (size + 1 + strength) / (size + 1 + strength + count)
     noise = np.full(size, strength)
     for _ in range(steps):

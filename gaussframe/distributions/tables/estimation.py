@@ -27,6 +27,9 @@ ROUNDS = 3
 # The shares of linear shrinkage that cross-validation weighs.
 BLENDS = (0.0, 0.5, 0.9)
 
+# The share of its variance that a column keeps in a fold, if it varies only in held-out rows.
+LEAST_VARIANCE = 0.01
+
 # Folds are held out until each variable has this many residuals, or all that it can have.
 ENOUGH_RESIDUALS = 5000
 
@@ -64,8 +67,8 @@ def maximum_likelihood(table: Array, groups: Indices | None, names: Sequence[str
             f"{listing(tied)} fit a singular covariance, so shrinkage=0 has no answer. {advice}"
         )
     seen = ~np.isnan(table)
-    # A regression learns from a row only as far as its predictors are there too.
-    rows = seen @ ((seen.sum(axis=0) - 1) / (size - 1)) if size > 1 else seen.sum(axis=1)
+    # A regression learns much less from a row with holes; the power is set by simulated coverage.
+    rows = seen @ seen.mean(axis=0) ** 4
     rows = np.maximum(rows / replicates.design_effects(table, groups), 2.0)
     ones, variances = np.ones(size), moments.cov.diagonal()
     calibration = Calibration(
@@ -95,9 +98,8 @@ def cross_validated(
     given, is the table with suspect cells of a kind that p-values should expect.
     """
     size, count = table.shape
-    seen, effects = ~np.isnan(table), replicates.design_effects(table, groups)
-    rows = np.maximum(seen.sum(axis=1) / effects * _efficiency(table), 2.0)
-    worth = float(np.mean(1 / effects))
+    seen, worths = ~np.isnan(table), _efficiency(table) / replicates.design_effects(table, groups)
+    rows, worth = np.maximum(seen.sum(axis=1) * worths, 2.0), float(worths.mean())
     whole = _shrunk(table, None, worth, share)
     folds = [
         (held, _shrunk(np.delete(table, held, axis=1), whole, worth, share))
@@ -152,13 +154,15 @@ def _efficiency(table: Array) -> float:
 
 
 def _shrunk(table: Array, start: Pair | None, worth: float, share: float | None) -> Pair:
-    """EM with shrinkage in each M step. ``worth`` is the share of an independent row that each is."""
+    """EM with shrinkage in each M step. Each row is ``worth`` this much of an independent one."""
     sample, size = Sample(table), len(table)
     count = max(1, round(worth * sample.count) - 1)
 
+    # With few complete rows, EM can invent an exact relation by filling cells to suit it.
+    guard = sample.share_empty * max(0, 1 - sample.complete_points / (2 * size)) / count
+
     def varied(cov: Array) -> Array:
-        # A column that varies only in held-out rows keeps the variance of one odd value.
-        return cov + np.diag((cov.diagonal() < em.COLLAPSED) / sample.count)
+        return cov + np.diag((LEAST_VARIANCE - cov.diagonal()).clip(guard))
 
     def shrink(cov: Array, scales: Array) -> Array:
         if share is None:
@@ -174,6 +178,11 @@ def _shrunk(table: Array, start: Pair | None, worth: float, share: float | None)
             tolerance = SHRUNK_STEP / np.sqrt(count)
             (mean, cov), _ = em.iterate(sample, Moments(mean, cov), step, tolerance, SHRUNK_CYCLES)
             expected = sample.expected(mean, em.whitener_of(cov)).cov
+    if not sample.complete:
+        # The spread of the empty cells would act as a second, much stronger, ridge.
+        filled = varied(sample.expected(mean, em.whitener_of(cov), spread=False).cov)
+        stretch = np.sqrt(varied(expected).diagonal() / filled.diagonal())
+        expected = filled * stretch * stretch[:, None]
     return Pair(mean, cov, shrinkage.ridge(varied(expected), count))
 
 

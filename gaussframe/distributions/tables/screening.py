@@ -77,7 +77,7 @@ def _upper_limits(tail: Array, median: float, reaches: Array) -> Array:
 def misfits(table: Array, scores: Array) -> tuple[Mask, Mask]:
     """The cells whose residuals are wild, and the worst in their rows; and those to do without.
 
-    If they are many, the relations between the columns are loose, and must not be made to look tight.
+    If they are many, the columns' relations are loose, and must not be made to look tight.
     """
     sizes = np.nan_to_num(abs(scores))
     found = screen(scores)
