@@ -1,0 +1,71 @@
+"""The log likelihood of a series at a batch of points."""
+
+import copy
+
+import numpy as np
+
+from gaussframe.linalg.kalman.belief import Belief
+from gaussframe.linalg.kalman.blocked import STACK_FLOATS, Blocked, Moments, shape
+from gaussframe.linalg.kalman.series import Contradicted, Overflowed, Series
+from gaussframe.linalg.kalman.sweep import as_moments
+from gaussframe.variables import Array
+
+
+def log_likelihoods(series: Series, start: Belief, count: int) -> Array:
+    """At each of ``count`` points: -inf where readings contradict, and NaN on overflow.
+
+    All the points are tried in blocks. Those that are unsound, as under a vague prior, take ever
+    more of the first rows stepwise before they are tried again.
+    """
+    totals = np.zeros(count)
+    most = max(STACK_FLOATS // max(series.states, series.readings.shape[1], 2) ** 2, 32)
+    with np.errstate(all="ignore"):
+        for first in range(0, count * bool(series.rows), most):
+            chosen = slice(first, first + most)
+            totals[chosen] = _settle(series.points(chosen), start, len(totals[chosen]))
+    return totals
+
+
+def _settle(series: Series, start: Belief, count: int) -> Array:
+    totals, sound = _in_blocks(series, as_moments([start] * count))
+    beliefs = {point: copy.copy(start) for point in np.flatnonzero(~sound).tolist()}
+    heads, stop = np.zeros(count), 0
+    while beliefs:
+        stop = min(max(4 * stop, series.states), series.rows)
+        for point, belief in list(beliefs.items()):
+            heads[point] += _stepwise(series.points(slice(point, point + 1)), belief, stop)
+            if stop == series.rows or not np.isfinite(heads[point]):
+                totals[point] = heads[point]
+                del beliefs[point]
+        if beliefs:
+            points = np.array(list(beliefs))
+            tails, sound = _in_blocks(series.points(points), as_moments(list(beliefs.values())))
+            totals[points] = heads[points] + tails
+            beliefs = {point: beliefs[point] for point in points[~sound].tolist()}
+    return totals
+
+
+def _in_blocks(series: Series, moments: Moments) -> tuple[Array, "np.ndarray"]:
+    """The log density of the rows after ``moments``, and whether each point's is sound."""
+    count = moments.mean.shape[3]
+    totals, sound = np.zeros(count), np.ones(count, bool)
+    while (done := moments.rows) < series.rows and sound.any():
+        steps, blocks = shape(series, series.rows - done, count) if done else (1, 1)
+        run = Blocked(series.between(done, done + steps * blocks), moments, steps)
+        totals, sound, moments = totals + run.log_likelihoods, sound & run.sound, run.end
+    return totals, sound
+
+
+def _stepwise(series: Series, belief: Belief, stop: int) -> float:
+    transition, observation, readings = series
+    total = 0.0
+    try:
+        for row in range(belief.rows, stop):
+            total += belief.step(transition.at(row), observation.at(row), readings[row])[1]
+            if belief.crowded:
+                belief.compress()
+    except Contradicted:
+        return -np.inf
+    except Overflowed:
+        return np.nan
+    return total

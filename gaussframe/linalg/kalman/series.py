@@ -1,0 +1,72 @@
+"""A linear-Gaussian system with its readings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussframe.variables import Array
+
+
+class Map(NamedTuple):
+    """``weights @ x + offset + noise @ e``, for a standard normal vector e.
+
+    ``noise`` is square, with a column of zeros for each exact relation. In a series, every array
+    has two more axes in front: the points (sets of parameters) and the rows. Either has length 1
+    where nothing varies along it.
+    """
+
+    weights: Array
+    offset: Array
+    noise: Array
+
+    def at(self, row: int) -> "Map":
+        """One row's matrices, at the first point."""
+        return Map(*(part[0, row if part.shape[1] > 1 else 0] for part in self))
+
+    def between(self, start: int, stop: int) -> "Map":
+        return Map(*(part[:, start:stop] if part.shape[1] > 1 else part for part in self))
+
+    def points(self, which: "np.ndarray | slice") -> "Map":
+        return Map(*(part[which] if len(part) > 1 else part for part in self))
+
+
+class Series(NamedTuple):
+    """Each row's state is its ``transition`` of the state before, and is read by ``observation``.
+
+    ``readings`` has a line for each row, with NaN in the empty cells.
+    """
+
+    transition: Map
+    observation: Map
+    readings: Array
+
+    @property
+    def rows(self) -> int:
+        return len(self.readings)
+
+    @property
+    def states(self) -> int:
+        return self.transition.weights.shape[-1]
+
+    def between(self, start: int, stop: int) -> "Series":
+        transition, observation, readings = self
+        return Series(
+            transition.between(start, stop), observation.between(start, stop), readings[start:stop]
+        )
+
+    def points(self, which: "np.ndarray | slice") -> "Series":
+        return Series(self.transition.points(which), self.observation.points(which), self.readings)
+
+
+class Contradicted(Exception):
+    """An exact reading that the earlier ones rule out. The layer above puts names to it."""
+
+    def __init__(self, row: int, reading: int, value: float, implied: float) -> None:
+        self.row, self.reading, self.value, self.implied = row, reading, value, implied
+
+
+class Overflowed(Exception):
+    """A state whose mean or variance has outgrown floating point."""
+
+    def __init__(self, row: int, state: int) -> None:
+        self.row, self.state = row, state
