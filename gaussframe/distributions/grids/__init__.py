@@ -1,0 +1,1 @@
+"""Distributions known through their density at the nodes of a grid."""
