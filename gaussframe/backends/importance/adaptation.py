@@ -45,7 +45,7 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
     points = np.vstack([sample.points for sample in samples])
     pooled = log_sum(np.array([s.proposal.log_density(z) + np.log(len(s)) for s in samples]))
     log_weights = log_density - pooled
-    least = (20 + 8 * z.shape[1] + 2 * np.sqrt(len(z)))
+    least = 20 + 8 * z.shape[1] + 2 * np.sqrt(len(z))
     log_weights += leverage(points, clipped(log_weights, least))(points)
 
     whole = _fit(problem, z, log_weights, least, rng)
@@ -66,11 +66,19 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
     apart, together = _shared_out(charts, masses, 0.8), Proposal(np.ones(1), (whole,))
     weights = clipped(log_weights, least)
     better = weights @ (together.log_density(z) - apart.log_density(z))
-    return together if better > -0.1 - (len(apart.charts) - 1) * z.shape[1] ** 2 / effective_size(weights) else apart
+    return (
+        together
+        if better > -0.1 - (len(apart.charts) - 1) * z.shape[1] ** 2 / effective_size(weights)
+        else apart
+    )
 
 
 def _fit(
-    problem: gf.Problem, z: np.ndarray, log_weights: np.ndarray, least: float, rng: np.random.Generator
+    problem: gf.Problem,
+    z: np.ndarray,
+    log_weights: np.ndarray,
+    least: float,
+    rng: np.random.Generator,
 ) -> Chart | None:
     """A chart of the draws, with weights clipped to an effective size of ``least``, if possible."""
     if len(z) == 0:

@@ -58,7 +58,8 @@ class Sampler:
     def __init__(self, problem: gf.Problem, ess: float, rng: np.random.Generator) -> None:
         self.problem, self.wanted, self.rng = problem, ess, rng
         self.modes = problem.modes(rng)
-        if V: print("modes", problem.evaluations, [round(m.log_mass, 1) for m in self.modes])
+        if V:
+            print("modes", problem.evaluations, [round(m.log_mass, 1) for m in self.modes])
         self.samples: list[Sample] = []
         self.probes = 0
         self.uncovered: np.ndarray | None = None
@@ -78,7 +79,14 @@ class Sampler:
         else:
             self.draw(min(self.shortfall(), 2 * self.drawn + 2 * self.wanted) + 16)
         sample, self.uncovered = self.samples[-1], None
-        if V: print(len(self.samples), self.problem.evaluations, len(sample), f"eff {sample.ess / len(sample):.3f} {sample.worth / len(sample):.3f} logZ {sample.log_evidence:.2f}", [(len(c.maps), len(c.mixture.shares)) for c in sample.proposal.charts])
+        if V:
+            print(
+                len(self.samples),
+                self.problem.evaluations,
+                len(sample),
+                f"eff {sample.ess / len(sample):.3f} {sample.worth / len(sample):.3f} logZ {sample.log_evidence:.2f}",
+                [(len(c.maps), len(c.mixture.shares)) for c in sample.proposal.charts],
+            )
         if sample.worth < max(self.wanted, POOR_FIT * len(sample)):
             return (
                 f"its last {len(sample):,} draws were worth {sample.worth:,.0f} independent ones, "
@@ -112,7 +120,8 @@ class Sampler:
         effort = np.sqrt(np.clip(self.drawn / (3 * max(self.wanted, 1000)), 1, 16))
         effort *= 1 if first.ess > GOOD_FIT * len(first) else 1.5
         findings = probe(self.samples[-POOLED:], 16 * round(2 * effort), int(10 * effort), self.rng)
-        if V: print("probe", findings.missed, len(findings.places))
+        if V:
+            print("probe", findings.missed, len(findings.places))
         limit = MISSED_LIMITS[min(self.probes, len(MISSED_LIMITS) - 1)]
         self.probes, self.uncovered = self.probes + 1, findings.places
         return None if findings.missed < limit else "a probe found mass that its draws had missed"

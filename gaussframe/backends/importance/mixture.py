@@ -64,7 +64,9 @@ def choose(shares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _log_student(squares: np.ndarray, dim: int, freedom: float, scale: float) -> np.ndarray:
     spread = freedom * scale**2
-    constant = gammaln((freedom + dim) / 2) - gammaln(freedom / 2) - dim / 2 * np.log(np.pi * spread)
+    constant = (
+        gammaln((freedom + dim) / 2) - gammaln(freedom / 2) - dim / 2 * np.log(np.pi * spread)
+    )
     return constant - (freedom + dim) / 2 * np.log1p(squares / spread)
 
 

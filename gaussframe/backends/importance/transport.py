@@ -110,7 +110,9 @@ def fit_transport(z: np.ndarray, weights: np.ndarray) -> tuple[Transport, float,
         parameters = sum(conditional.parameters for conditional in transport.conditionals)
         return transport, fit - 2 * PARAMETER_COST * parameters / size
 
-    transport, fit = max(map(scored, [np.diag(scales)[:, order], principal]), key=lambda pair: pair[1])
+    transport, fit = max(
+        map(scored, [np.diag(scales)[:, order], principal]), key=lambda pair: pair[1]
+    )
     return transport, fit, fit + np.linalg.slogdet(principal)[1]
 
 
@@ -150,7 +152,9 @@ def _fit_conditional(
 ) -> Conditional:
     """Alternate between the mean, weighted by precision, and the log scale of its residuals."""
     size, linear = effective_size(weights), np.flatnonzero(terms[:, 1] == 0)
-    simple = np.flatnonzero((terms[:, 2] == 0) & ((terms[:, 1] == 0) | (terms[:, 1] == terms[:, 0])))
+    simple = np.flatnonzero(
+        (terms[:, 2] == 0) & ((terms[:, 1] == 0) | (terms[:, 1] == terms[:, 0]))
+    )
     log_scale = np.zeros(len(x))
     for _ in range(3):
         precisions = weights * np.exp(-2 * log_scale)
