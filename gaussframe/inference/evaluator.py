@@ -1,36 +1,24 @@
-"""Running the user's models, within a budget."""
+"""Running the user's models, within a budget: here, on an executor, or from a checkpoint."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import attrs
-import numpy as np
-
 from gaussframe.errors import ConvergenceError
+from gaussframe.inference.checkpoint import Checkpoint
 from gaussframe.inference.progress import Progress
-from gaussframe.inference.term import Term
-from gaussframe.variables import Array, Layout
+from gaussframe.inference.simulator import Call, Simulator
+from gaussframe.inference.workers import Workers
+from gaussframe.variables import Array
 
-# The most points that a vectorized model gets in one call.
-VECTOR_ROWS = 2048
 # How long a plain model runs between looks at the progress bar.
 SLICE_SECONDS = 0.1
+
+Requests = Sequence[tuple[Simulator, Array]]
 
 
 class BudgetError(ConvergenceError):
     """The next evaluations would pass ``max_evaluations``."""
-
-
-@attrs.frozen
-class Simulator:
-    """One term's costly half, as a function of rows of the flat variables that it uses."""
-
-    term: Term
-    layout: Layout
-
-    def __call__(self, rows: Array) -> Array:
-        return self.term.simulate(self.layout.split(rows), len(rows))
 
 
 class Evaluator:
@@ -41,11 +29,19 @@ class Evaluator:
         budget: int,
         progress: bool | None = False,
         executor: Any = None,
-        checkpoint: Any = None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.budget, self.evaluations = budget, 0
-        self.progress = Progress(progress)
-        self._slice = 1
+        self.progress, self.checkpoint = Progress(progress), checkpoint
+        self._workers = None if executor is None else Workers(executor)
+        self._slices: dict[int, int] = {}
+
+    def prepare(self, simulators: Sequence[Simulator]) -> None:
+        """Learn all the simulators, before any runs, and hold them against the checkpoint."""
+        if self._workers:
+            self._workers.serve(simulators)
+        if self.checkpoint:
+            self.checkpoint.verify(simulators, lambda calls: self._make(calls, lambda call: None))
 
     def spend(self, count: int) -> None:
         """Count evaluations that are about to be made, unless they pass the budget."""
@@ -56,25 +52,65 @@ class Evaluator:
             )
         self.evaluations += count
 
-    def run(self, requests: Sequence[tuple[Simulator, Array]]) -> list[Array]:
-        """Each simulator's outputs at its rows."""
-        before = self.evaluations
-        self.spend(max(len(rows) for _, rows in requests))
-        return [self._run_here(simulator, rows, before) for simulator, rows in requests]
+    def run(self, requests: Requests, count: int | None = None) -> list[Array]:
+        """Each simulator's outputs at its rows: ``count`` evaluations, or the longest's length."""
+        count = max(len(rows) for _, rows in requests) if count is None else count
+        self.spend(count)
+        self.progress.expect(self.evaluations, count, sum(len(rows) for _, rows in requests))
+        if self._workers or self.checkpoint:
+            return self._run_by_call(requests)
+        return [self._run_directly(simulator, rows) for simulator, rows in requests]
 
-    def _run_here(self, simulator: Simulator, rows: Array, before: int) -> Array:
-        parts, done = [], 0
-        while done < len(rows):
-            started = time.monotonic()
-            size = VECTOR_ROWS if simulator.term.vectorized else self._slice
-            parts.append(simulator(rows[done : done + size]))
-            done += len(parts[-1])
-            each = (time.monotonic() - started) / len(parts[-1])
-            self._slice = max(1, int(SLICE_SECONDS / max(each, 1e-6)))
-            self.progress.update(before + done)
-        if len(parts) == 1:
-            return parts[0]
-        return np.concatenate([np.empty((0, simulator.term.width)), *parts])
+    def _run_directly(self, simulator: Simulator, rows: Array) -> Array:
+        """With nothing to share out or record, a plain model's calls need no handling each."""
+        outputs = []
+        if simulator.term.vectorized:
+            for part in simulator.cut(rows):
+                outputs.append(simulator(part))
+                self.progress.advance(len(part))
+            return simulator.join(outputs)
+        while len(rows):
+            size, started = self._slices.get(simulator.index, 1), time.monotonic()
+            part, rows = rows[:size], rows[size:]
+            outputs.append(simulator(part))
+            each = (time.monotonic() - started) / len(part)
+            self._slices[simulator.index] = max(1, int(SLICE_SECONDS / max(each, 1e-6)))
+            self.progress.advance(len(part))
+        return simulator.join(outputs)
+
+    def _run_by_call(self, requests: Requests) -> list[Array]:
+        groups = [[Call(s, part) for part in s.cut(rows)] for s, rows in requests]
+        calls = [call for group in groups for call in group]
+        if self.checkpoint:
+            self.progress.advance(self.checkpoint.replay(calls))
+        self._make([call for call in calls if call.outputs is None], self._finish)
+        outputs: Any = ([call.outputs for call in group] for group in groups)
+        return [s.join(parts) for (s, _), parts in zip(requests, outputs, strict=True)]
+
+    def _make(self, calls: Sequence[Call], finish: Callable[[Call], None]) -> None:
+        """Fill in the calls' outputs, and pass each call to ``finish`` as soon as it has them."""
+        if self._workers:
+            self._workers.run(calls, finish, self._wait)
+            return
+        for call in calls:
+            call.outputs = call.simulator(call.rows)
+            finish(call)
+
+    def _finish(self, call: Call) -> None:
+        if self.checkpoint:
+            self.checkpoint.record(call)
+        self.progress.advance(len(call.rows))
+
+    def _wait(self) -> None:
+        if self.checkpoint:
+            self.checkpoint.save_if_due()
+        self.progress.advance(0)
 
     def close(self) -> None:
-        self.progress.close()
+        try:
+            if self.checkpoint:
+                self.checkpoint.close()
+        finally:
+            if self._workers:
+                self._workers.close()
+            self.progress.close()

@@ -134,10 +134,11 @@ class LinearForm:
         if not (self.cheap and self._scaled):
             return np.array([self._log_evidence_at(row) for row in noise])
         levels = self._levels(noise)
-        valid = ((levels > 0) & (levels < np.inf)).all(axis=1)
+        sensible = (levels > 0) & (levels < np.inf)
         with np.errstate(all="ignore"):
-            found = self._solver.log_evidence(np.where(valid[:, None], levels, 1.0))
-        return np.where(valid & (found < np.inf), self._settled[1] + found, -np.inf)
+            found = self._solver.log_evidence(np.where(sensible, levels, 1.0))
+        valid = sensible.all(axis=1) & (found < np.inf)
+        return np.where(valid, self._settled[1] + found, -np.inf)
 
     def moments(self, noise: Array) -> tuple[Array, Array]:
         """The posterior's mean (n, size) and a factor of its covariance (n, size, any) at each row.

@@ -1,7 +1,7 @@
 """A posterior as backends see it: functions of rows of numbers."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ from scipy import special
 
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import InvalidValueError
-from gaussframe.inference.evaluator import BudgetError, Evaluator, Simulator
+from gaussframe.inference.collapsed import Collapsed
+from gaussframe.inference.evaluator import BudgetError, Evaluator
+from gaussframe.inference.gradient import STEP, Derivatives, Gradient
 from gaussframe.inference.linear import LinearForm
 from gaussframe.inference.modes import Mode, find_modes
 from gaussframe.inference.reuse import Reuse, row_hashes
+from gaussframe.inference.simulator import Simulator
 from gaussframe.inference.term import Term
 from gaussframe.variables import Array, Indices
 from gaussframe.variables.function import require_same, trial_size
@@ -74,6 +77,17 @@ class Problem:
         return LinearForm.of(self.prior, self._terms)
 
     @cached_property
+    def collapsed(self) -> "Problem | None":
+        """For a linear form with unknown noise, the problem of ``linear.noise_prior`` alone.
+
+        It has the same evidence. It runs no model, so its points count against no budget.
+        """
+        if self.linear is None or self.linear.noise_prior is None:
+            return None
+        prior = self.linear.noise_prior
+        return Problem(prior, [Collapsed(self.linear, prior.names)], Evaluator(10**9))
+
+    @cached_property
     def noise_axes(self) -> tuple[int, ...]:
         """The axes of z that no model sees. Moving only along them costs no evaluation."""
         seen = self.prior.influence()[self._model_columns].any(axis=0)
@@ -108,6 +122,22 @@ class Problem:
         log_prior = -(np.square(z).sum(axis=-1) + self.dim * np.log(2 * np.pi)) / 2
         return self.log_likelihood(self.from_normal(z)) + log_prior
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether the user gave every term's gradient, so that one costs two evaluations."""
+        return bool(self._derivatives)
+
+    def gradient(self, z: Array, steps: Array | float = STEP) -> tuple[Array, Array]:
+        """:meth:`log_density` at each row of ``z``, and its gradient by z (0 where it is -inf).
+
+        Unless the problem :attr:`has_gradient`, this takes forward differences in one batch:
+        an evaluation for each axis that a model sees. ``steps`` broadcasts against ``z``; about
+        a thousandth of the posterior's width is best.
+        """
+        z = _rows(z, self.dim)
+        values, slopes = self._gradient(np.atleast_2d(z), steps)
+        return (values, slopes) if z.ndim == 2 else (values[0], slopes[0])
+
     def modes(self, rng: "np.random.Generator") -> list[Mode]:
         """The modes of :meth:`log_density`, most massive first. The search is made once."""
         if "_modes" not in vars(self):
@@ -119,13 +149,22 @@ class Problem:
         """Each term's simulator and its columns, with a memory if it ignores some that vary."""
         varying = np.flatnonzero(self.prior._spreads())
         simulators = []
-        for term in self._terms:
+        for index, term in enumerate(self._terms):
             names = term.uses(self.layout.names)
             columns = self.layout.indices(names)
             sees_all = np.isin(varying, columns).all()
             reuse = None if sees_all else Reuse(len(columns), term.width)
-            simulators.append((Simulator(term, self.layout.select(names)), columns, reuse))
+            simulators.append((Simulator(term, self.layout.select(names), index), columns, reuse))
+        self._evaluator.prepare([s for s, *_ in (*simulators, *self._derivatives)])
         return simulators
+
+    @cached_property
+    def _derivatives(self) -> list[tuple[Simulator, Indices]]:
+        return Derivatives.of(self._terms, self.layout)
+
+    @cached_property
+    def _gradient(self) -> Gradient:
+        return Gradient(self, self._derivatives, self._evaluator)
 
     @cached_property
     def _model_columns(self) -> Indices:
@@ -167,10 +206,12 @@ class Problem:
             return
         count = trial_size(self.layout.shapes, *(simulator.term.width for simulator, _ in chosen))
         points = self.from_normal(np.random.default_rng(0).uniform(-1, 1, (count, self.dim)))
-        together = self._evaluator.run([(s, points[:, at]) for s, at in chosen])
-        apart = [self._evaluator.run([(s, row[None, at]) for s, at in chosen]) for row in points]
-        for outputs, singles in zip(together, zip(*apart, strict=True), strict=True):
-            require_same(outputs, np.concatenate(singles))
+        batches = [points, *points[:, None]]
+        requests = [(s, batch[:, at]) for s, at in chosen for batch in batches]
+        outputs = self._evaluator.run(requests, 2 * count)
+        for first in range(0, len(outputs), len(batches)):
+            together, *apart = outputs[first : first + len(batches)]
+            require_same(together, np.concatenate(apart))
 
     def _simulate(self, points: Array) -> list[Array]:
         requests, finishers = [], []
@@ -185,16 +226,29 @@ class Problem:
     def _score_block(self, points: Array, residuals: bool) -> tuple[Array, Array | None]:
         if not np.isfinite(points).all():
             return self._score_finite(points, residuals)
+        checkpoint = self._evaluator.checkpoint
+        if checkpoint and checkpoint.condensed and len(points):
+            memories = [(s.index, reuse) for s, _, reuse in self._simulators if reuse]
+            compute = partial(self._compare, points, residuals)
+            total, misfits = checkpoint.score(points, residuals, compute, self._evaluator, memories)
+        else:
+            total, misfits = self._compare(points, residuals)
+        failed = ~(total < np.inf)
+        if failed.any():
+            self.failures += int(failed.sum())
+            total = np.where(failed, -np.inf, total)
+        return total, misfits
+
+    def _compare(self, points: Array, residuals: bool) -> tuple[Array, Array | None]:
+        """Run the models, and hold their outputs against the data."""
         values = self.layout.split(points)
         pairs = list(zip(self._terms, self._simulate(points), strict=True))
         with np.errstate(all="ignore"):
             total: Any = sum(term.log_likelihood(simulated, values) for term, simulated in pairs)
             parts: Any = [term.residuals(s, values) for term, s in pairs] if residuals else [None]
-        failed = ~(total < np.inf)
-        if failed.any():
-            self.failures += int(failed.sum())
-            total = np.where(failed, -np.inf, total)
-        return total, None if any(part is None for part in parts) else np.concatenate(parts, axis=1)
+        if any(part is None for part in parts):
+            return total, None
+        return total, np.ascontiguousarray(np.concatenate(parts, axis=1))
 
     def _score_finite(self, points: Array, residuals: bool) -> tuple[Array, Array | None]:
         """Score points of which some lie at infinity, where a model is never called."""

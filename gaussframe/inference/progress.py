@@ -15,20 +15,30 @@ class Progress:
         self._show = show
         self._due = time.monotonic() + (0 if show else QUIET_SECONDS)
         self._bar: Any = None
+        self._total, self._rows, self._share = 0, 0, 1.0
         self.label = ""
 
-    def update(self, evaluations: int) -> None:
+    def expect(self, total: int, count: int, rows: int) -> None:
+        """Start a batch of ``count`` evaluations, ``rows`` over all terms, ending at ``total``."""
+        self._total, self._rows, self._share = total, rows, count / (rows or 1)
+
+    def advance(self, rows: int) -> None:
+        """Note that some more rows of the batch are done."""
+        self._rows -= rows
+        if self._show is False or time.monotonic() < self._due:
+            return
+        evaluations = self._total - round(self._rows * self._share)
         if self._bar is None:
-            if self._show is False or time.monotonic() < self._due:
-                return
             if not (self._show or _watched()):
                 self._show = False
                 return
             from tqdm import tqdm
 
-            self._bar = tqdm(unit=" evaluations", initial=evaluations, leave=False, miniters=1)
+            self._bar = tqdm(
+                desc=self.label, unit=" evaluations", initial=evaluations, leave=False, miniters=0
+            )
         self._bar.set_description_str(self.label, refresh=False)
-        self._bar.update(max(evaluations - self._bar.n, 0))
+        self._bar.update(evaluations - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:
@@ -38,4 +48,4 @@ class Progress:
 def _watched() -> bool:
     """Whether a person is likely to be looking at standard error."""
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return in_notebook or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

@@ -38,6 +38,15 @@ class Reuse:
 
         return rows[new], complete
 
+    @property
+    def memory(self) -> tuple[Array, Array]:
+        """The last batch's rows and outputs."""
+        return self._rows, self._outputs
+
+    def restore(self, memory: tuple[Array, Array] | None) -> None:
+        """Take up a :attr:`memory`, or forget the last batch."""
+        self._keep(*(memory or (self._rows[:0], self._outputs[:0])))
+
     def _keep(self, rows: Array, outputs: Array) -> Array:
         self._rows, self._outputs = rows, outputs
         return outputs

@@ -45,10 +45,13 @@ class Options(Mapping[str, Any]):
 
 
 class Settings:
-    """The ``rng``, the wanted ``ess`` and the ``options`` that a backend runs with."""
+    """The ``rng``, the wanted ``ess`` and the ``options`` that a backend runs with.
 
-    def __init__(self, rng: Seed, ess: float, options: Options) -> None:
-        self._seed, self.ess, self.options = rng, ess, options
+    ``auto`` says that it was chosen for its bid, so another takes over if it gives up.
+    """
+
+    def __init__(self, rng: Seed, ess: float, options: Options, auto: bool = False) -> None:
+        self._seed, self.ess, self.options, self.auto = rng, ess, options, auto
 
     @cached_property
     def rng(self) -> "np.random.Generator":

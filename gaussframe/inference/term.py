@@ -7,7 +7,22 @@ from gaussframe.variables import Array, Layout
 from gaussframe.variables.function import Batch
 
 
-class Term(Protocol):
+class Costly(Protocol):
+    """The user's code, as far as running it goes."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns that ``simulate`` returns."""
+
+    @property
+    def vectorized(self) -> int:
+        """Whether the user's code takes a batch in one call; above 1, the most points it takes."""
+
+    def simulate(self, values: Batch, count: int) -> Array:
+        """The model's outputs where there are readings, a row for each of ``count`` points."""
+
+
+class Term(Costly, Protocol):
     """One factor of a likelihood.
 
     ``simulate`` runs the user's code and is what counts as an evaluation. The other methods
@@ -18,22 +33,11 @@ class Term(Protocol):
     def inputs(self) -> tuple[str, ...]:
         """The variables that must have a value."""
 
-    @property
-    def width(self) -> int:
-        """The number of columns that ``simulate`` returns."""
-
-    @property
-    def vectorized(self) -> bool:
-        """Whether the user's code takes a batch in one call."""
-
     def uses(self, available: Collection[str]) -> tuple[str, ...]:
         """Those of the available variables that ``simulate`` depends on."""
 
     def check(self, layout: Layout) -> None:
         """Raise if variables of these shapes cannot serve as the inputs."""
-
-    def simulate(self, values: Batch, count: int) -> Array:
-        """The model's outputs where there are readings, a row for each of ``count`` points."""
 
     def log_likelihood(self, simulated: Array, values: Batch) -> Array:
         """The log likelihood of each row."""

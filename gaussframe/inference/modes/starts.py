@@ -18,7 +18,7 @@ def choose_starts(z: np.ndarray, points: np.ndarray, values: np.ndarray, count: 
     prior's centre lie under different copies of a mode.
     """
     mirrored = count // 3
-    elite = np.argsort(-values)[: ELITE]
+    elite = np.argsort(-values)[:ELITE]
     prominent = elite[np.argsort(-prominence(ndtr(z[elite]), values[elite]))[: count - mirrored]]
     surprising = above_trend(points, values + np.sum(z**2, axis=1) / 2)[:mirrored]
     return np.vstack([z[np.union1d(prominent, surprising)], -z[prominent[:mirrored]]])
