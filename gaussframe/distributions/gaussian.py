@@ -130,7 +130,7 @@ class Gaussian(ExactRowWise, Distribution):
             ):
                 return shortcut.apply(normal.mean, values)
             if noisy.any():
-                count = np.count_nonzero(noisy)
+                count = int(noisy.sum())
                 require_memory(8 * count * self.layout.size, f"taking in {count:,} Measured values")
                 rows = whitened([np.eye(count)], values[noisy], stds[noisy])
                 normal, _ = chains.update(normal, rows, indices[noisy])

@@ -8,9 +8,9 @@ from scipy.special import expit, logsumexp
 
 from gaussframe.errors import ConvergenceError, TooLargeError
 from gaussframe.linalg import tilting
-from gaussframe.linalg.rounding import EPS, row_norms
+from gaussframe.linalg.rounding import CANCELLED, row_norms
 from gaussframe.linalg.truncated import log_mass
-from gaussframe.variables import Array
+from gaussframe.variables import Array, Indices
 
 MOST_VARIABLES = 200
 
@@ -28,8 +28,6 @@ def box_probability(factor: Array, low: Array, high: Array, df: float | None = N
 
     z is standard normal or, with ``df``, standard Student-t. The factor may have any rank.
     """
-    from scipy.sparse.csgraph import connected_components
-
     stds = row_norms(factor)
     if not constants_inside(low[stds == 0], high[stds == 0]):
         return 0.0
@@ -38,12 +36,20 @@ def box_probability(factor: Array, low: Array, high: Array, df: float | None = N
     factor, low, high = factor[bounded] / stds[:, None], low[bounded] / stds, high[bounded] / stds
     if (low >= high).any():
         return 0.0
-    if df is None or math.isinf(df):
-        df, (_, groups) = None, connected_components(abs(factor @ factor.T) > 8 * EPS)
-    else:
-        groups = np.zeros(len(factor), int)
-    members = (groups == group for group in np.unique(groups))
+    df = None if df == math.inf else df
+    groups = _independent_groups(factor) if df is None else np.zeros(len(factor), int)
+    members = (groups == group for group in set(groups.tolist()))
     return math.exp(min(0.0, sum(_log_box(factor[m], low[m], high[m], df) for m in members)))
+
+
+def _independent_groups(factor: Array) -> Indices:
+    """A label for each row, shared by those that a path of correlations links."""
+    linked = abs(factor @ factor.T) > CANCELLED
+    if linked.all():
+        return np.zeros(len(factor), np.intp)
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(linked)[1]
 
 
 def constants_inside(low: Array, high: Array) -> bool:
@@ -51,12 +57,17 @@ def constants_inside(low: Array, high: Array) -> bool:
     return bool((np.where(np.isinf(high), low < 0, low <= 0) & (high >= 0)).all())
 
 
-def _log_box(factor: Array, low: Array, high: Array, df: float | None) -> float:
-    if len(factor) > MOST_VARIABLES:
+def require_few(count: int, most: int = MOST_VARIABLES) -> None:
+    """Refuse a box on more than ``most`` dependent variables."""
+    if count > most:
         raise TooLargeError(
-            f"the events bound {len(factor):,} dependent variables, and the limit is "
-            f"{MOST_VARIABLES}; count the draws of .sample() that lie in the box instead"
+            f"the events bound {count:,} dependent variables, and the limit is {MOST_VARIABLES}; "
+            "count the draws of .sample() that lie in the box instead"
         )
+
+
+def _log_box(factor: Array, low: Array, high: Array, df: float | None) -> float:
+    require_few(len(factor))
     if df is None:
         marginal = float(log_mass(low, high).min())
         if len(factor) == 1 or math.exp(marginal) == 0:

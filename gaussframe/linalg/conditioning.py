@@ -20,6 +20,9 @@ from gaussframe.variables import Array, Indices
 # How many times its expected rounding error a redundant observation may be off.
 CONTRADICTION = 8
 
+# With more observations than this, forming a factor's covariance costs less than pivoted QR.
+MANY = 256
+
 
 class Contradiction(Exception):
     """An exact observation that the others rule out. The layer above puts names to it.
@@ -70,7 +73,7 @@ class Conditioning:
         """z for the observed variables' deviations from their means, a column a point."""
         return solve_lower(self.lower, deviations[self.pivots])
 
-    def violations(self, deviations: Array, z: Array, errors: Array) -> Array:
+    def violations(self, deviations: Array, z: Array, errors: Array) -> "np.ndarray":
         """Which redundant observations are off by more than the ``errors`` of all can explain."""
         allowed = errors[self.redundant] + abs(self.relations) @ errors[self.pivots]
         return abs(deviations[self.redundant] - self.implied @ z) > CONTRADICTION * allowed
@@ -88,6 +91,8 @@ def conditioning(spread: Spread, observed: Indices, rest: Indices) -> Conditioni
     """How ``rest`` depends on ``observed``. No observed variable may have an own part."""
     if isinstance(spread, Dense):
         return _by_cholesky(spread, observed, rest)
+    if len(observed) > MANY and spread.dense:
+        return _by_cholesky(spread.dense, observed, rest)
     return _by_qr(spread, observed, rest)
 
 
@@ -112,7 +117,7 @@ def _by_qr(spread: Factored, observed: Indices, rest: Indices) -> Conditioning:
     """Rotate the latent variables so that the observed rows depend on the first few alone."""
     scales = row_scales(spread.stds[observed], spread.resolution[observed])
     qr = PivotedQR.of((spread.factor[observed] / scales[:, None]).T)
-    rank = np.count_nonzero(qr.diagonal > 1)
+    rank = int(np.count_nonzero(qr.diagonal > 1))
     pivots, redundant = qr.columns[:rank], qr.columns[rank:]
     seen = qr.upper[:rank].T * scales[qr.columns, None]
     rotated = qr.rotate(spread.factor[rest].T, rank).T

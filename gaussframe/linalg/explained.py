@@ -29,8 +29,7 @@ def variances_in_turn(spread: Factored, sizes: list[int], greedy: bool) -> tuple
         waiting.remove(group)
         order.append(group)
         variances.append(rows[-1] @ rows[-1])
-    variances = np.array(variances)
-    return order, np.where(variances > floors[-1] ** 2, variances, 0.0)
+    return order, np.where(np.greater(variances, floors[-1] ** 2), variances, 0.0)
 
 
 def _best(rows: Array, floors: Array, groups: Indices, waiting: list[int]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gaussframe.linalg.boxes import box_probability
+from gaussframe.linalg.boxes import MOST_VARIABLES, box_probability, require_few
 from gaussframe.linalg.conditioning import Conditioning, Contradiction, conditioning
 from gaussframe.linalg.rounding import EPS, LOG_2PI, product, row_norms, tolerance
 from gaussframe.linalg.rows import Rows, whitened
@@ -70,11 +70,13 @@ class Normal(Frozen):
             f"a dense Gaussian of {size + len(weights):,} variables",
         )
         joint = side_by_side(inputs, added).factored
-        joint.factor[size:, : inputs.factor.shape[1]] = product(weights, inputs.factor[columns])
+        source = inputs.factor[columns]
+        joint.factor[size:, : source.shape[1]] = loadings = product(weights, source)
 
         exact = (added.stds == 0) | (added.resolution > 0)
-        rounding = inputs.resolution + tolerance(len(columns)) * inputs.stds
-        joint.resolution[size:][exact] += abs(weights[exact]) @ rounding[columns]
+        terms = (abs(weights[exact]) @ abs(source)) * (loadings[exact] != 0)
+        inherited = abs(weights[exact]) @ inputs.resolution[columns]
+        joint.resolution[size:][exact] += inherited + tolerance(len(columns)) * row_norms(terms)
         slack = noise.slack + EPS * abs(noise.mean)
         slack[exact] += abs(weights[exact]) @ (self.slack + EPS * abs(self.mean))[columns]
         mean = np.concatenate([self.mean, weights @ self.mean[columns] + noise.mean])
@@ -207,6 +209,7 @@ class Normal(Frozen):
         low, high = (low - self.mean)[bounded], (high - self.mean)[bounded]
         alone = spread.alone
         own, others = spread.own[alone], np.flatnonzero(~alone)
+        require_few(len(others), 10 * MOST_VARIABLES)  # they may yet fall into independent groups
         separate = np.exp(log_mass(low[alone] / own, high[alone] / own).sum())
         return separate * box_probability(spread.take(others).minimal, low[others], high[others])
 

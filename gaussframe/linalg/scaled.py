@@ -38,7 +38,7 @@ class SeveralScales:
 
     def posterior(self, scales: Array) -> tuple[Array, Array]:
         triangles = self._triangles(scales)
-        factors = np.linalg.inv(triangles[:, :-1, :-1])
+        factors = np.asarray(np.linalg.inv(triangles[:, :-1, :-1]), float)
         return (factors @ triangles[:, :-1, -1:])[..., 0], factors
 
     def _triangles(self, scales: Array) -> Array:
@@ -48,7 +48,8 @@ class SeveralScales:
         scaled = [block / scales[:, k, None, None] for k, block in enumerate(self.blocks)]
         rows = np.concatenate([*scaled, prior], axis=1)
         heaviest_first = np.argsort(-abs(rows[..., :-1]).max(axis=2, initial=0), axis=1)
-        return np.linalg.qr(np.take_along_axis(rows, heaviest_first[..., None], 1), mode="r")
+        rows = np.take_along_axis(rows, heaviest_first[..., None], axis=1)
+        return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 class OneScale:

@@ -11,13 +11,16 @@ from typing import TypeAlias
 
 import attrs
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import block_diag, cholesky, lapack
 
 from gaussframe.linalg.rounding import EPS, PivotedQR, row_norms, tolerance
 from gaussframe.variables import Array, Frozen, Indices, require_memory
 
 # The least eigenvalue of a correlation matrix that keeps every Schur complement clearly positive.
 SAFE_EIGENVALUE = 1e-8
+
+# And one at which forming that matrix from a factor still leaves twelve digits.
+BENIGN_EIGENVALUE = 1e-4
 
 # What a factorisation may leave over, in tolerances, before the matrix counts as indefinite.
 INDEFINITE = 100
@@ -74,6 +77,14 @@ class Factored(Frozen):
     def factored(self) -> "Factored":
         return self
 
+    @cached_property
+    def dense(self) -> "Dense | None":
+        """The same covariance as a matrix, if that loses next to nothing."""
+        if self.tied or self.factor.shape[1] < len(self.factor) or not self.stds.all():
+            return None
+        corr = self.cov / np.outer(self.stds, self.stds)
+        return Dense(self.cov) if _least_eigenvalue(corr) > BENIGN_EIGENVALUE else None
+
     def shared(self, indices: Indices | slice = slice(None)) -> "Factored":
         """The same covariance, with these variables' own parts as columns of the factor."""
         if not np.count_nonzero(self.own[indices]):
@@ -123,7 +134,7 @@ class Dense(Frozen):
     @cached_property
     def factored(self) -> Factored:
         size, free = len(self.cov), np.flatnonzero(self.stds)
-        lower = np.linalg.cholesky(block(self.cov, free, free))
+        lower = cholesky(block(self.cov, free, free), lower=True, check_finite=False)
         return Factored(scattered(lower, free, size), np.zeros(size), np.zeros(size))
 
     def take(self, indices: Indices) -> "Dense":
@@ -151,7 +162,7 @@ def from_covariance(cov: Array) -> Spread | None:
     free = np.flatnonzero(stds)
     corr = (cov if len(free) == size else block(cov, free, free)) / stds[free]
     corr /= stds[free, None]
-    if not free.size or _is_safe(corr):
+    if not free.size or _least_eigenvalue(corr) > SAFE_EIGENVALUE:
         return Dense(cov)
 
     small = tolerance(len(free))
@@ -166,9 +177,10 @@ def from_covariance(cov: Array) -> Spread | None:
     return Factored(factor, np.zeros(size), error * stds)
 
 
-def _is_safe(corr: Array) -> bool:
+def _least_eigenvalue(corr: Array) -> float:
+    """A low estimate, from the norm of the inverse; zero if the matrix is not definite."""
     lower, failed = lapack.dpotrf(corr.T, lower=1, clean=0)
-    return not failed and lapack.dpocon(lower, 1.0, uplo="L")[0] > SAFE_EIGENVALUE
+    return 0.0 if failed else lapack.dpocon(lower, 1.0, uplo="L")[0]
 
 
 def side_by_side(first: Spread, second: Spread) -> Spread:

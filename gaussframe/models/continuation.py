@@ -28,7 +28,8 @@ def continued(
         noise = model._noise_of(output)
         if isinstance(noise, Autocorrelated) and (past := _fitted(model, output, result)):
             new = noise.given(result.mean).select(shape, slice(None), repr(output))
-            gain, unexplained = _given_past(past.noise.given(result.mean), new)  # type: ignore[union-attr]
+            old: Any = past.noise
+            gain, unexplained = _given_past(old.given(result.mean), new)
             affine = model._affine(output, result.layout, past.shape)
             weights[at] -= gain @ affine.matrix(past.where)
             shift = gain @ (past.values - affine.offset[past.where])

@@ -90,6 +90,9 @@ def test_independent_variables_multiply_at_any_size():
 def test_too_many_dependent_variables_are_refused():
     with pytest.raises(gf.TooLargeError, match="limit is 200"):
         equicorrelated(201, 0.5).probability({"x": gf.Above(0)})
+    many = equicorrelated(1, 0) >> gf.LinearModel({"y": {"x": np.ones((9000, 1))}}, noise={"y": 1})
+    with pytest.raises(gf.TooLargeError, match="limit is 200"):
+        many.probability({"y": gf.Above(0)})
 
 
 @pytest.mark.parametrize(("df", "bound"), [(1, 0.5), (4, 100), (30, 8)])

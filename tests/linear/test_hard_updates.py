@@ -105,6 +105,10 @@ def test_collinear_columns_under_a_vague_prior(route, rows):
     inverse = np.linalg.pinv(design, rtol=1e-10)
     assert_allclose(design @ found.mean["x"], design @ inverse @ data, atol=1e-10)
     assert_allclose(found.std, [np.linalg.norm(inverse[0])] + [0.5e18] * 4, rtol=1e-9)
+    joint = getattr(found, "gaussian", found) >> gf.LinearModel({"fit": {"x": design[0]}})
+    mean, std = joint.mean["fit"], np.linalg.norm(design[0] @ inverse)
+    assert_allclose(joint.std["fit"], std, rtol=1e-9)
+    assert_allclose(joint.probability({"fit": gf.Above(mean + std)}), 0.158655, rtol=1e-5)
 
 
 @pytest.mark.parametrize("route", ROUTES)
