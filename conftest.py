@@ -6,11 +6,13 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+import shutil
 from doctest import ELLIPSIS, NORMALIZE_WHITESPACE
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from matplotlib import pyplot, rc_context
 from sybil import Sybil
 from sybil.parsers import myst, rest
 
@@ -30,10 +32,15 @@ def cases():
 
 @pytest.fixture(scope="module")
 def scratch_folder(tmp_path_factory):
-    """Keeps the files that examples write out of the checkout."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("examples"))
+    """Keeps the files that examples write out of the checkout, unless pictures are wanted."""
+    folder = tmp_path_factory.mktemp("examples")
+    with pytest.MonkeyPatch.context() as patch, rc_context({"savefig.dpi": 130}):
+        patch.chdir(folder)
         yield
+    pyplot.close("all")
+    if pictures := os.environ.get("GAUSSFRAME_PICTURES"):
+        for picture in folder.glob("*.png"):
+            shutil.copy(picture, pictures)
 
 
 def provide_imports(namespace):
