@@ -14,6 +14,8 @@ from gaussframe.variables import Layout
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY, INK = "#8c8c8c", "#222222"
 DATA = {"color": INK, "marker": "o", "markersize": 3.5, "linestyle": "none", "zorder": 4}
+# The text that fits along one small panel.
+NARROW_CHARACTERS = 14
 
 
 def color(index: int) -> str:
@@ -25,14 +27,15 @@ def text(words: object) -> str:
     return str(words).replace("$", r"\$")
 
 
-def label(layout: Layout, name: str) -> str:
-    """A variable or element with its unit."""
+def label(layout: Layout, name: str, narrow: bool = False) -> str:
+    """A variable or element with its unit, which a ``narrow`` panel may need on a second line."""
     unit = layout.select([name]).units.get(name)
-    return text(f"{name} ({unit})" if unit else name)
+    gap = "\n" if narrow and len(f"{name}{unit}") > NARROW_CHARACTERS else " "
+    return text(f"{name}{gap}({unit})" if unit else name)
 
 
 def axes(ax: Any, shape: tuple[int, int], panel: tuple[float, float], **options: Any) -> Any:
-    """An array of axes of this shape: the user's, or on a new figure with panels this many inches."""
+    """An array of axes of this shape: the user's, or new ones of ``panel`` inches each."""
     if ax is not None:
         given = np.array(ax, dtype=object)
         if given.size != shape[0] * shape[1]:

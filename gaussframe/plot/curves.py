@@ -26,7 +26,7 @@ class Shape:
 
     @cached_property
     def draws(self) -> Array:
-        """Equally weighted points in random order; from a sampler, about as many as are distinct."""
+        """Equally weighted points in random order; of a sampler's, about as many as differ."""
         rng, source = np.random.default_rng(0), self.source
         count = max(1000, min(MOST_DRAWS, 2**24 // source.layout.size))
         if not isinstance(source, Empirical):

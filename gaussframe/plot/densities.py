@@ -88,7 +88,7 @@ def pairs(distributions: Any, names: Any = None, *, data: Any = None, ax: Any = 
                 (handles["data"],) = grid[i, j].plot(rows[:, j], rows[:, i], **style)
             grid[i, j].set(xlim=grid[j, j].get_xlim(), ylim=grid[i, i].get_xlim())
             grid[j, i].set_axis_off()
-    _label_edges(grid, [canvas.label(layout, element) for element, layout in chosen.items()])
+    _label_edges(grid, [canvas.label(owner, name, narrow=True) for name, owner in chosen.items()])
     canvas.legend(grid[0, -1], handles, loc="upper right")
     return grid[0, 0].figure
 

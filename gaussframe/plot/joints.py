@@ -13,7 +13,7 @@ from gaussframe.variables import Array, Layout, as_array
 MASSES = (0.95, 0.8, 0.5)
 GRID = 120
 # Draws stand for a conditional if they are among this share nearest to the observed value.
-NEAR_SHARE = 0.15
+NEAR_SHARE = 0.25
 
 
 def joint(
@@ -70,7 +70,7 @@ def _contours(ax: Any, mesh: Any, heights: Array) -> Any:
     ax.contourf(*mesh, heights, [*levels, 2 * ranked[0]], colors=fills)
     lines = ax.contour(*mesh, heights, levels, colors=color, linewidths=0.9)
     names = {level: f"{mass:.0%}" for level, mass in zip(levels, MASSES, strict=True)}
-    ax.clabel(lines, fmt=names, fontsize="x-small")
+    ax.clabel(lines, fmt=names, fontsize="x-small", colors=canvas.INK)
     return ax
 
 

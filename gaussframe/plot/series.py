@@ -122,7 +122,7 @@ def traces(result: Any, names: Any = None, *, ax: Any = None) -> Any:
         else:
             rows = draws.resampled(min(len(values), 4000), np.random.default_rng(0))
             panel.plot(rows, values[rows], ".", color=canvas.color(0), markersize=2, alpha=0.4)
-        panel.set_ylabel(canvas.label(draws.layout, element))
+        panel.set_ylabel(canvas.label(draws.layout, element, narrow=True))
         panel.margins(x=0)
     panels[-1].set_xlabel("step" if draws.chains else "draw")
     panels[0].figure.align_ylabels()
