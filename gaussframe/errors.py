@@ -51,10 +51,16 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + rest or "none"
 
 
-def unknown(name: object, known: Iterable[str], kind: str = "variable") -> UnknownNameError:
-    """The error for a name that is not among ``known``, with the likeliest correction."""
-    known = list(known)
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """The known name that this one is likely a slip for, if any."""
     folded = {str(candidate).casefold().strip(): candidate for candidate in known}
     close = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1)
-    hint = f"did you mean {folded[close[0]]!r}?" if close else f"the choices are {listing(known)}"
+    return folded[close[0]] if close else None
+
+
+def unknown(name: object, known: Iterable[str], kind: str = "variable") -> UnknownNameError:
+    """The error for a name that is not among ``known``, with the likeliest correction."""
+    known = list(dict.fromkeys(known))
+    close = nearest(name, known)
+    hint = f"the choices are {listing(known)}" if close is None else f"did you mean {close!r}?"
     return UnknownNameError(f"unknown {kind} {name!r}; {hint}")

@@ -43,7 +43,7 @@ def compare(
             columns[f"{name}_error"] = np.array([standard_error(row) for row in terms])
     elif loo:
         notes.append("No leave-one-out: a result was loaded, or is of a bare log density.")
-    rank = columns.get("elpd", evidence) if np.isnan(evidence).any() else evidence
+    rank = columns["elpd"] if "elpd" in columns and np.isnan(evidence).any() else evidence
     best_first = np.argsort(-rank, kind="stable")
     return Table({name: column[best_first] for name, column in columns.items()}, notes)
 

@@ -99,8 +99,8 @@ class Correlated(JointNoise, Frozen):
     def whiten(self, errors: Array) -> tuple[Array, Array]:
         if self.cov.ndim > 2:
             triangles = self._triangles()
-            log_stds = np.log(triangles.diagonal(axis1=1, axis2=2))
-            return np.linalg.solve(triangles, errors[..., None])[..., 0], log_stds
+            white: Any = np.linalg.solve(triangles, errors[..., None])
+            return white[..., 0], np.log(triangles.diagonal(axis1=1, axis2=2))
         white = linalg.solve_triangular(self._triangle, errors.T, lower=True, check_finite=False)
         return white.T, np.log(self._triangle.diagonal())
 
@@ -129,8 +129,8 @@ class Autocorrelated(JointNoise, Frozen):
     Ornstein-Uhlenbeck process, so the cost is linear in the readings.
     """
 
-    std: Any = parameter("std")
-    timescale: Any = parameter("timescale")
+    std: Any = attrs.field(converter=parameter("std"))
+    timescale: Any = attrs.field(converter=parameter("timescale"))
     times: Any = attrs.field(converter=_as_times)
 
     def _pick(self, key: str, batch: Array, shape: Shape, cells: Cells, what: str) -> Array:

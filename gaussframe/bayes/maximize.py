@@ -43,7 +43,7 @@ def maximize_likelihood(terms: Sequence[Term], start: Any) -> Values:
     for _ in range(MOST_CLIMBS):
         sizes = np.where(np.abs(point) > 1e-100, np.abs(point), 1.0)
         problem = around(sizes)
-        before = problem.log_likelihood(point)
+        before = float(problem.log_likelihood(point))
         if before == -np.inf:
             raise InvalidValueError(
                 f"the likelihood is zero, or the model gives NaN, at the start {first}; "

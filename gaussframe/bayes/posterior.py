@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from gaussframe.bayes.loo import loo
 from gaussframe.bayes.maximize import maximize_posterior
 from gaussframe.bayes.residuals import residuals
+from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
-from gaussframe.errors import UnknownNameError, WrongTypeError, listing, unknown
+from gaussframe.errors import UnknownNameError, WrongTypeError, listing, nearest
 from gaussframe.inference.driver import Run
 from gaussframe.inference.evaluator import Evaluator
 from gaussframe.inference.result import Result
@@ -30,7 +31,7 @@ class Posterior(Frozen, Operand):
     prior: Gaussian | Prior
     likelihood: Any
 
-    def __init__(self, prior: Gaussian | Prior, likelihood: Any) -> None:
+    def __init__(self, prior: Distribution, likelihood: Any) -> None:
         layout = Prior.of(prior).layout
         if not _is_likelihood(likelihood):
             raise WrongTypeError(
@@ -39,9 +40,11 @@ class Posterior(Frozen, Operand):
             )
         for term in likelihood.terms:
             if absent := [name for name in term.inputs if name not in layout.places]:
+                close = nearest(absent[0], set(layout.names) - set(likelihood.inputs))
                 raise UnknownNameError(
                     f"no prior for {listing(absent)}: add to the prior, or give a known value with "
-                    f"model.bind(...). In the prior: {unknown(absent[0], layout.names)}"
+                    f"model.bind({absent[0]}=...)"
+                    + (f". The prior has {close!r}: did you mean that?" if close else "")
                 )
             term.check(layout)
         self.__dict__.update(prior=prior, likelihood=likelihood)
@@ -95,6 +98,13 @@ class Posterior(Frozen, Operand):
 
     def _loo(self, result: Result, max_refits: int, rng: "np.random.Generator") -> Table:
         return loo(result, self, max_refits, rng)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            asked = not name.startswith("_") and hasattr(Result, name)
+            hint = f"; it is a question, and its answer has: .infer().{name}" if asked else ""
+            raise AttributeError(f"a Posterior has no {name!r}{hint}")
 
     def __repr__(self) -> str:
         return f"Posterior of {listing(self.prior.names)}; infer() answers it"

@@ -54,12 +54,10 @@ class Prior(Distribution):
             f"a prior must be a Gaussian or a Prior, not a {type(prior).__name__}; use {hint}"
         )
 
-    def join(self, other: "Prior | Gaussian") -> "Prior":
+    def join(self, other: Distribution) -> "Prior":
         """These variables and another prior's, independent of each other."""
-        other = Prior.of(other)
-        return self._replace(
-            layout=self.layout.join(other.layout), blocks=self.blocks + other.blocks
-        )
+        blocks = self.blocks + Prior.of(other).blocks
+        return self._replace(layout=self.layout.join(other.layout), blocks=blocks)
 
     def __and__(self, other: Any) -> Any:
         return self.join(other) if isinstance(other, Distribution) else Operand.__and__(self, other)

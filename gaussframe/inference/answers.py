@@ -109,7 +109,7 @@ class _Weighted(Answer):
     def _kish(self, prior: Prior) -> float:
         """Kish's effective sample size, in which copies of a point count as one heavy point."""
         require_points(self.points, "n", prior)
-        weights = self._weights
+        weights: Any = self._weights
         if not np.isfinite(self.points[weights > 0]).all():
             raise PluginError("the backend gave weight to a point that holds NaN or infinity")
         if prior.dim:

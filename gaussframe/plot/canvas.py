@@ -85,7 +85,7 @@ def elements(shown: Iterable[Distribution], names: Any, most: int) -> dict[str, 
     With no names, they are those of the last distribution.
     """
     layouts: Sequence[Layout] = [distribution.layout for distribution in shown][::-1]
-    chosen = {}
+    chosen: dict[str, Layout] = {}
     for name in layouts[0].names if names is None else as_names(names):
         layout = next((each for each in layouts if holds(each, name)), None)
         if layout is None:

@@ -1,6 +1,7 @@
 """Densities to draw: exact where the distribution allows, and smoothed where it is draws."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -20,7 +21,7 @@ class Shape:
     """One distribution as the plots see it. The draws are seeded, so a plot repeats."""
 
     def __init__(self, distribution: Distribution) -> None:
-        self.source = getattr(distribution, "distribution", distribution)
+        self.source: Any = getattr(distribution, "distribution", distribution)
         self.is_gaussian = isinstance(self.source, Gaussian)
         self._ess = getattr(distribution, "ess", np.inf)
 

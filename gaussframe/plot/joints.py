@@ -32,16 +32,12 @@ def joint(
     """
     shape = Shape(canvas.require_distribution(distribution))
     at = [canvas.position(distribution, name) for name in (x, y)]
-    if (
-        not distribution._spreads()[at].all()
-        or abs(np.corrcoef(shape.draws[:, at].T)[0, 1]) > 1 - 1e-9
-    ):
+    if np.linalg.matrix_rank(_standardised(shape.draws[:, at]), rtol=1e-5) < 2:
         raise InvalidValueError(f"{x!r} and {y!r} have no joint density: one is fixed by the other")
     if isinstance(observed, Mapping):
         observed = Layout.of({x: ()}).flatten(observed, "observed")[0]
     value = None if observed is None else as_array(observed, "observed").item()
-    limits = np.array([shape.span(name, reach=3.3) for name in (x, y)])
-    mesh = np.meshgrid(*(np.linspace(*limit, GRID) for limit in limits))
+    mesh = np.meshgrid(*(np.linspace(*shape.span(name, reach=3.3), GRID) for name in (x, y)))
     heights = _heights(shape, x, y, *mesh)
     if surface:
         ax = _surface(ax, mesh, heights, None if value is None else _cut(shape, x, y, value, mesh))
@@ -50,6 +46,11 @@ def joint(
         _side(ax, shape, x, y, value)
     ax.set(xlabel=canvas.label(distribution.layout, x), ylabel=canvas.label(distribution.layout, y))
     return ax
+
+
+def _standardised(draws: Array) -> Array:
+    deviations = draws - np.median(draws, axis=0)
+    return deviations / np.where(deviations.any(axis=0), np.abs(deviations).mean(axis=0), 1)
 
 
 def _heights(shape: Shape, x: str, y: str, xs: Array, ys: Array) -> Array:

@@ -5,10 +5,11 @@ from typing import Any
 from gaussframe.errors import WrongTypeError
 
 USAGE = {
-    "|": "write gaussian | {'name': value} or model | {'output': data}. Python applies | last, "
-    "so use parentheses: prior * (model | data)",
-    "*": "write prior * likelihood, with the prior first. Python applies * before & and |, "
-    "so use parentheses: prior * (model | data), or (a & b) * (model | data)",
+    "|": "write gaussian | {'name': value} or model | {'output': data}; of a result, take its "
+    ".gaussian. Python applies | last, so use parentheses: prior * (model | data)",
+    "*": "write prior * likelihood, with the prior first (a gf.Prior or gf.Gaussian). Python "
+    "applies * before & and |, so use parentheses: prior * (model | data), or "
+    "(a & b) * (model | data)",
     "&": "& joins two Gaussians or priors. Python applies & after * and before |, "
     "so use parentheses: (a & b) * likelihood, or (a | data) & b",
     ">>": "write gaussian >> linear_model, with the Gaussian first. Python applies >> before & "
