@@ -15,7 +15,14 @@ from gaussframe.bayes.readings import Readings
 from gaussframe.bayes.terms import Observed
 from gaussframe.distributions import frames
 from gaussframe.distributions.events import Between
-from gaussframe.errors import GaussframeError, InvalidValueError, WrongTypeError, listing, unknown
+from gaussframe.errors import (
+    GaussframeError,
+    InvalidValueError,
+    UnknownNameError,
+    WrongTypeError,
+    listing,
+    unknown,
+)
 from gaussframe.inference.result import Result
 from gaussframe.inference.term import Term
 from gaussframe.models.prediction import predict
@@ -53,9 +60,9 @@ class BaseModel(Frozen, Operand, ABC):
     def _renamed(self, names: Mapping[str, str]) -> Self:
         """This model with new names in all but its ``noise`` and ``bound``."""
 
-    @abstractmethod
     def _observable(self) -> Collection[str]:
-        """The outputs that may have data."""
+        """The outputs that may have data: by default, those with noise."""
+        return self.noise.keys()
 
     def _uses(self, available: Collection[str], outputs: Collection[str] | None) -> tuple[str, ...]:
         """Those of the available variables that the outputs depend on."""
@@ -135,7 +142,13 @@ class BaseModel(Frozen, Operand, ABC):
         return (Observed(self, tuple(readings)),)
 
     def _unobservable(self, name: str) -> GaussframeError:
-        return unknown(name, self._observable(), "output")
+        if self._observable() != self.noise.keys():
+            return unknown(name, self._observable(), "output")
+        return UnknownNameError(
+            f"readings of {name!r} need a noise, as in noise={{{name!r}: 0.1}} or, for an unknown "
+            f"level, noise={{{name!r}: 'sigma'}}. Among those with noise: "
+            f"{unknown(name, self.noise, 'output')}"
+        )
 
     def _columns(self, table: Any) -> dict[str, Any]:
         """The columns of a table that are this model's outputs. Each must be there."""

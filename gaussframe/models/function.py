@@ -6,7 +6,6 @@ from typing import Any, Self
 import attrs
 
 from gaussframe.bayes.noise import Noise
-from gaussframe.errors import GaussframeError, UnknownNameError, unknown
 from gaussframe.models.base import BaseModel, as_noise
 from gaussframe.variables import Array, FrozenMap
 from gaussframe.variables.function import Batch, Function
@@ -64,13 +63,3 @@ class Model(BaseModel):
 
     def _renamed(self, names: Mapping[str, str]) -> Self:
         return self._replace(function=self.function.rename(names))
-
-    def _observable(self) -> Collection[str]:
-        return self.noise.keys()
-
-    def _unobservable(self, name: str) -> GaussframeError:
-        return UnknownNameError(
-            f"readings of {name!r} need a noise, as in noise={{{name!r}: 0.1}} or, for an unknown "
-            f"level, noise={{{name!r}: 'sigma'}}. Among those with noise: "
-            f"{unknown(name, self.noise, 'output')}"
-        )

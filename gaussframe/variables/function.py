@@ -131,7 +131,7 @@ class Function(Frozen):
         except Exception as error:
             error.add_note(
                 f"The function was called with a batch of {count}, on the leading axis of: "
-                + _describe(arguments)
+                + describe(arguments)
             )
             raise
         outputs = self._outputs(returned, wanted)
@@ -156,7 +156,7 @@ class Function(Frozen):
             try:
                 returned = function(**dict(zip(keys, row)))  # noqa: B905 - a keyword costs time here
             except Exception as error:
-                given = _describe(dict(zip(keys, row, strict=True)))
+                given = describe(dict(zip(keys, row, strict=True)))
                 error.add_note(f"The function was called with: {given}")
                 raise
             if not _store_alike(outputs, {bare: returned} if bare else returned, index):
@@ -200,7 +200,8 @@ def _holds_single(constants: Mapping[str, Any], ndim: int) -> bool:
     return ndim > 1 and any(getattr(value, "shape", None) == (1,) for value in constants.values())
 
 
-def _describe(arguments: Mapping[str, Any]) -> str:
+def describe(arguments: Mapping[str, Any]) -> str:
+    """Arguments in full precision, for a note on an exception."""
     return ", ".join(
         f"{key}={np.array2string(np.asarray(value), threshold=12, precision=17, separator=', ')}"
         for key, value in arguments.items()

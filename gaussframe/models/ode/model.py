@@ -13,7 +13,6 @@ from gaussframe.distributions import frames
 from gaussframe.errors import InvalidValueError, WrongTypeError, unknown
 from gaussframe.inference.term import Term
 from gaussframe.models.base import BaseModel, as_noise
-from gaussframe.models.function import needs_noise
 from gaussframe.models.ode.readings import TIME_COLUMNS, split_mapping, split_table
 from gaussframe.models.ode.run import Event, Run, as_start
 from gaussframe.models.ode.system import Rule
@@ -176,12 +175,6 @@ class ODEModel(BaseModel):
             events=tuple((renamed(when), rule.rename(names)) for when, rule in self.events),
             outputs=self.outputs and self.outputs.rename(names),
         )
-
-    def _observable(self) -> Collection[str]:
-        return self.noise.keys()
-
-    def _unobservable(self, name: str) -> Any:
-        return needs_noise(name, self.noise)
 
     def _terms(self, data: Any) -> tuple[Term, ...]:
         if isinstance(data, Operand) or not self.noise:
