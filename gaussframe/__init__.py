@@ -16,6 +16,7 @@ _HOMES = {
     "inference.answers": "Answer Draws Particles Exact",
     "inference.chains": "Chains",
     "inference.grid": "Grid Axis",
+    "inference.execution.lockstep": "in_step",
     "inference.problem": "Problem",
     "inference.result": "Result",
     "inference.registry": "hookimpl",

@@ -8,7 +8,7 @@ import numpy as np
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import ConvergenceError, InvalidValueError, listing, unknown
-from gaussframe.inference.evaluator import Evaluator
+from gaussframe.inference.execution.evaluator import Evaluator
 from gaussframe.inference.modes import Objective, climb
 from gaussframe.inference.problem import Problem
 from gaussframe.inference.term import Term

@@ -15,7 +15,9 @@ from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import UnknownNameError, WrongTypeError, listing, nearest
 from gaussframe.inference.driver import Run
-from gaussframe.inference.evaluator import Evaluator
+from gaussframe.inference.execution.checkpoint import Checkpoint
+from gaussframe.inference.execution.evaluator import Evaluator
+from gaussframe.inference.execution.workers import Workers
 from gaussframe.inference.result import Result
 from gaussframe.variables import Frozen, Operand, Seed, Table, Values, as_count, as_generator
 
@@ -81,12 +83,11 @@ class Posterior(Frozen, Operand):
         budget = as_count(max_evaluations, "max_evaluations")
         if type(rng) is not int or rng < 0:
             rng = as_generator(rng)
-        evaluator = Evaluator(budget, progress, executor, checkpoint)
-        try:
-            run = Run(self, evaluator)
-            return run.infer(backend, ess, rng, options)
-        finally:
-            evaluator.close()
+        workers = None if executor is None else Workers(executor)
+        terms = self.likelihood.terms
+        record = None if checkpoint is None else Checkpoint(checkpoint, self.prior, terms, rng)
+        with Evaluator(budget, progress, workers, record) as evaluator:
+            return Run(self, evaluator).infer(backend, ess, rng, options)
 
     def maximize(self, start: Mapping[str, Any] | None = None, rng: Seed = 0) -> Values:
         """The mode of the density in the user's own variables, from many starts and ``start``."""

@@ -12,7 +12,7 @@ from gaussframe.distributions.empirical import Empirical
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import PluginError
-from gaussframe.inference.reuse import row_hashes
+from gaussframe.inference.execution.reuse import row_hashes
 from gaussframe.variables import Array
 
 # Above this shape, the tail of the weights makes estimates unreliable (Vehtari et al. 2024).

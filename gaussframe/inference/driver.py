@@ -13,7 +13,7 @@ from gaussframe.errors import (
     unknown,
 )
 from gaussframe.inference.answers import Answer, Exact, Verdict
-from gaussframe.inference.evaluator import BudgetError, Evaluator
+from gaussframe.inference.execution.evaluator import BudgetError, Evaluator
 from gaussframe.inference.origin import Origin
 from gaussframe.inference.problem import Problem
 from gaussframe.inference.registry import registry

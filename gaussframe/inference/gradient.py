@@ -9,8 +9,8 @@ import numpy as np
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import InvalidValueError
-from gaussframe.inference.evaluator import Evaluator
-from gaussframe.inference.simulator import Simulator
+from gaussframe.inference.execution.evaluator import Evaluator
+from gaussframe.inference.execution.simulator import Simulator
 from gaussframe.inference.term import Term
 from gaussframe.variables import Array, Indices, Layout
 from gaussframe.variables.function import Batch, Function

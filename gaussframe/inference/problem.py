@@ -10,12 +10,12 @@ from scipy import special
 from gaussframe.distributions.prior import Prior
 from gaussframe.errors import InvalidValueError
 from gaussframe.inference.collapsed import Collapsed
-from gaussframe.inference.evaluator import BudgetError, Evaluator
+from gaussframe.inference.execution.evaluator import BudgetError, Evaluator
+from gaussframe.inference.execution.reuse import Reuse, row_hashes
+from gaussframe.inference.execution.simulator import Simulator
 from gaussframe.inference.gradient import STEP, Derivatives, Gradient
 from gaussframe.inference.linear import LinearForm
 from gaussframe.inference.modes import Mode, find_modes
-from gaussframe.inference.reuse import Reuse, row_hashes
-from gaussframe.inference.simulator import Simulator
 from gaussframe.inference.term import Term
 from gaussframe.variables import Array, Indices
 from gaussframe.variables.function import require_same, trial_size

@@ -1,5 +1,6 @@
 """Sharing calls out over a user's executor, whose workers each receive the model once."""
 
+import hashlib
 import math
 import os
 import queue
@@ -9,14 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gaussframe.errors import WrongTypeError
-from gaussframe.inference import remote
-from gaussframe.inference.simulator import Call, Simulator
+from gaussframe.inference.execution import remote
+from gaussframe.inference.execution.simulator import Call, Simulator
 
 # A task holds enough calls to outweigh its sending, and few enough that Ctrl-C loses little.
 TASK_SECONDS = (0.005, 0.2)
 # How many workers to allow for where an executor does not say, or may grow.
 UNKNOWN_WORKERS = 64
-# How long to wait for a task between looks at the progress bar and the checkpoint.
+# How long to wait for a task between looks at the progress bar.
 WAIT_SECONDS = 0.1
 
 
@@ -32,7 +33,8 @@ class Workers:
 
     An executor has no way to address a worker, so the model is offered in ever costlier forms
     until no worker lacks it: by a token, which serves threads; as the path of a temporary file,
-    which serves other processes on this machine; and in full, for other machines.
+    which serves other processes on this machine; and in full, for other machines. Dask holds the
+    last form for all tasks; other executors get it only with a task that came back for want of it.
     """
 
     def __init__(self, executor: Any) -> None:
@@ -47,7 +49,8 @@ class Workers:
             self._count = sum(executor.nthreads().values()) or UNKNOWN_WORKERS
         self._token = os.urandom(16).hex()
         self._parcel: Any = None
-        self._file: Path | None = None
+        self._file: remote.File | None = None
+        self._packed = b""
         self._seconds: dict[int, float] = {}
 
     def serve(self, simulators: Sequence[Simulator]) -> None:
@@ -60,18 +63,22 @@ class Workers:
         """Fill in the calls' outputs, passing each call to ``finish``; ``wait`` while idle."""
         waiting, done = deque(calls), queue.SimpleQueue[Any]()
         tasks: dict[Any, Task] = {}
+
+        def submit(task: Task) -> None:
+            tasks[future := self._submit(task)] = task
+            future.add_done_callback(done.put)
+
         try:
             while waiting or tasks:
                 while waiting and len(tasks) < max(2 * self._count, UNKNOWN_WORKERS):
-                    task = Task(self._take(waiting, len(calls)), self._parcel)
-                    tasks[future := self._submit(task)] = task
-                    future.add_done_callback(done.put)
+                    submit(Task(self._take(waiting, len(calls)), self._parcel))
                 try:
                     future = done.get(timeout=WAIT_SECONDS)
                 except queue.Empty:
                     wait()
                     continue
-                waiting.extendleft(self._collect(future, tasks.pop(future), finish))
+                if not self._collect(future, task := tasks.pop(future), finish):
+                    submit(Task(task.calls, self._after(task.parcel)))
         finally:
             self._abandon(tasks, finish)
 
@@ -94,21 +101,19 @@ class Workers:
         options = {"pure": False} if self._dask else {}
         return self._executor.submit(remote.work, self._token, task.parcel, calls, **options)
 
-    def _collect(self, future: Any, task: Task, finish: Callable[[Call], None]) -> list[Call]:
-        """Take in a task that has ended, and return the calls that must be sent again."""
+    def _collect(self, future: Any, task: Task, finish: Callable[[Call], None]) -> bool:
+        """Take in a task that has ended. False if it must be sent again, with the model."""
         # Dask cancels the tasks that need a model which died with the only worker to hold it.
         lost = self._dask and future.cancelled() and hasattr(task.parcel, "key")
         report = None if lost else future.result()
         if report is None:
-            if task.parcel is self._parcel:
-                self._parcel = self._next_parcel()
-            return task.calls
+            return False
         _deliver(task, report, finish)
         if report.failure:
             raise report.failure.error
         rows = sum(len(call.rows) for call in task.calls)
         self._seconds[task.calls[0].simulator.index] = max(report.seconds / rows, 1e-9)
-        return []
+        return True
 
     def _abandon(self, tasks: dict[Any, Task], finish: Callable[[Call], None]) -> None:
         """Cancel the tasks that have not ended, and keep the work of those that have."""
@@ -119,10 +124,20 @@ class Workers:
             if not future.cancelled() and not future.exception() and (report := future.result()):
                 _deliver(task, report, finish)
 
-    def _next_parcel(self) -> Any:
-        if self._file is not None:
-            packed = self._file.read_bytes()
-            return self._executor.scatter(packed, hash=False) if self._dask else packed
+    def _after(self, parcel: Any) -> Any:
+        """The form of the model to offer where this one did not serve."""
+        if parcel is not self._parcel:
+            return self._parcel
+        if self._file is None:
+            self._parcel = self._write()
+            return self._parcel
+        self._packed = self._packed or Path(self._file.path).read_bytes()
+        if not self._dask:
+            return self._packed
+        self._parcel = self._executor.scatter(self._packed, hash=False)
+        return self._parcel
+
+    def _write(self) -> remote.File:
         import tempfile
 
         import cloudpickle
@@ -134,17 +149,17 @@ class Workers:
                 f"the model cannot be sent to another process ({error}); open files, locks and "
                 "connections inside the function, or use a ThreadPoolExecutor"
             ) from error
-        with tempfile.NamedTemporaryFile(prefix=f"gaussframe-{self._token}-", delete=False) as file:
-            self._file = Path(file.name)
+        with tempfile.NamedTemporaryFile(prefix="gaussframe-model-", delete=False) as file:
+            self._file = remote.File(file.name, hashlib.sha256(packed).digest())
             file.write(packed)
         return self._file
 
     def close(self) -> None:
-        """Withdraw the model. The executor stays the user's, and stays open."""
+        """Withdraw the model."""
         remote.HOME.pop((os.getpid(), self._token), None)
         self._parcel = None
         if self._file is not None:
-            self._file.unlink(missing_ok=True)
+            Path(self._file.path).unlink(missing_ok=True)
 
 
 def _deliver(task: Task, report: remote.Report, finish: Callable[[Call], None]) -> None:

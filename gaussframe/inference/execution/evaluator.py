@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import closing
+from typing import Any, Self
 
 from gaussframe.errors import ConvergenceError
-from gaussframe.inference.checkpoint import Checkpoint
-from gaussframe.inference.progress import Progress
-from gaussframe.inference.simulator import Call, Simulator
-from gaussframe.inference.workers import Workers
+from gaussframe.inference.execution.checkpoint import Checkpoint
+from gaussframe.inference.execution.progress import Progress
+from gaussframe.inference.execution.simulator import Call, Simulator
+from gaussframe.inference.execution.workers import Workers
 from gaussframe.variables import Array
 
 # How long a plain model runs between looks at the progress bar.
@@ -28,12 +29,12 @@ class Evaluator:
         self,
         budget: int,
         progress: bool | None = False,
-        executor: Any = None,
+        workers: Workers | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> None:
         self.budget, self.evaluations = budget, 0
         self.progress, self.checkpoint = Progress(progress), checkpoint
-        self._workers = None if executor is None else Workers(executor)
+        self._workers = workers
         self._slices: dict[int, int] = {}
 
     def prepare(self, simulators: Sequence[Simulator]) -> None:
@@ -90,7 +91,7 @@ class Evaluator:
     def _make(self, calls: Sequence[Call], finish: Callable[[Call], None]) -> None:
         """Fill in the calls' outputs, and pass each call to ``finish`` as soon as it has them."""
         if self._workers:
-            self._workers.run(calls, finish, self._wait)
+            self._workers.run(calls, finish, lambda: self.progress.advance(0))
             return
         for call in calls:
             call.outputs = call.simulator(call.rows)
@@ -101,16 +102,15 @@ class Evaluator:
             self.checkpoint.record(call)
         self.progress.advance(len(call.rows))
 
-    def _wait(self) -> None:
-        if self.checkpoint:
-            self.checkpoint.save_if_due()
-        self.progress.advance(0)
+    def __enter__(self) -> Self:
+        return self
 
-    def close(self) -> None:
-        try:
-            if self.checkpoint:
-                self.checkpoint.close()
-        finally:
-            if self._workers:
-                self._workers.close()
-            self.progress.close()
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        """Leave nothing behind but the checkpoint. The executor is the user's, and stays open."""
+        self.progress.close()
+        if self._workers:
+            self._workers.close()
+        if self.checkpoint:
+            with closing(self.checkpoint):
+                if error is None:
+                    self.checkpoint.claim()

@@ -12,22 +12,23 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.prior import Prior
-from gaussframe.inference.identity import identify
-from gaussframe.inference.journal import Entry, Journal, as_bytes
-from gaussframe.inference.reuse import Reuse
-from gaussframe.inference.simulator import Call, Simulator
+from gaussframe.inference.execution.identity import identify
+from gaussframe.inference.execution.journal import Entry, Journal, Kind, as_bytes
+from gaussframe.inference.execution.reuse import Reuse
+from gaussframe.inference.execution.simulator import Call, Simulator
 from gaussframe.inference.term import Term
 from gaussframe.variables import Array, Seed
 from gaussframe.variables.function import BATCH_TOLERANCE
 
-# The kinds of entry: a call as it was made; rows taken from calls; a block's likelihoods.
-CALL, ROWS, SCORES = "call", "rows", "scores"
 NO_TERM = -1
 # With more readings than this, the file keeps likelihoods and drops the outputs behind them.
 MOST_READINGS = 256
 # How many recorded points each model is run at again: usually, and where it may have changed.
 WITNESSES, WITNESSES_IN_DOUBT = 4, 48
+# They are chosen among at most this many of its records.
+CANDIDATES = 4096
 # What another machine's rounding may change in an output.
 ROUNDING = 1e-9
 
@@ -45,14 +46,14 @@ class Budget(Protocol):
 class Checkpoint:
     """One run's view of a checkpoint file. A file from a different run is refused."""
 
-    def __init__(self, path: Any, prior: Prior, terms: Sequence[Term], rng: Seed) -> None:
+    def __init__(self, path: Any, prior: Distribution, terms: Sequence[Term], rng: Seed) -> None:
         self.condensed = sum(term.width for term in terms) > MOST_READINGS
-        self._identity = identify(prior, terms, rng)
+        self._identity = identify(Prior.of(prior), terms, rng)
         self._journal = Journal(path, self._identity)
-        self.save_if_due, self.close = self._journal.save_if_due, self._journal.close
-        self._terms, self._history, self._blocks = len(terms), b"", 0
+        self.claim, self.close = self._journal.claim, self._journal.close
+        self._history, self._blocks = b"", 0
         self._in_block = False
-        self._unsampled: set[int] = set()
+        self._samples: dict[int, Entry] = {}
 
     def verify(self, simulators: Sequence[Simulator], make: Callable[[list[Call]], None]) -> None:
         """Have ``make`` repeat some recorded calls, and refuse the file if an output differs."""
@@ -70,7 +71,9 @@ class Checkpoint:
 
     def _witnesses(self, simulator: Simulator, count: int) -> Iterator[tuple[Call, Array, float]]:
         """Recorded points as calls to be made, each with its outputs and their tolerance."""
-        saved = self._journal.inputs(simulator.index)
+        keys = self._journal.keys.get(simulator.index, [])
+        keys = keys[:: 1 + len(keys) // CANDIDATES]
+        saved = [(key, entry.inputs.copy()) for key in keys if (entry := self._journal.get(key))]
         if not saved:
             return
         starts = np.cumsum([0, *(len(rows) for _, rows in saved)])
@@ -81,7 +84,7 @@ class Checkpoint:
             if entry := self._journal.get(saved[which][0]):
                 row = position - starts[which]
                 # A point of a vectorized batch may have shared its solver's steps with the others.
-                alone = entry.kind == CALL and len(entry.inputs) == 1
+                alone = entry.kind == Kind.CALL and len(entry.inputs) == 1
                 tolerance = BATCH_TOLERANCE if simulator.term.vectorized and not alone else ROUNDING
                 yield Call(simulator, entry.inputs[row, None]), entry.outputs[row], tolerance
 
@@ -89,7 +92,7 @@ class Checkpoint:
         """Fill in the outputs of the calls that were recorded, and count their rows."""
         replayed = 0
         for call in calls if self._journal.found else ():
-            if entry := self._journal.get(_key(CALL, call.simulator.index, call.rows)):
+            if entry := self._journal.get(_key("call", call.simulator.index, call.rows)):
                 call.outputs = entry.outputs
                 replayed += len(call.rows)
         return replayed
@@ -97,14 +100,10 @@ class Checkpoint:
     def record(self, call: Call) -> None:
         assert call.outputs is not None
         index, rows, outputs = call.simulator.index, call.rows, call.outputs
-        self._journal.put(
-            _key(CALL, index, rows), Entry(CALL, index, rows, outputs, self._in_block)
-        )
-        if index in self._unsampled:
-            self._unsampled.remove(index)
-            sample = Entry(ROWS, index, rows[:1], outputs[:1].copy())
-            self._journal.put(_key(ROWS, index, rows[:1]), sample)
-        self._journal.save_if_due()
+        entry = Entry(Kind.CALL, index, rows, outputs, self._in_block)
+        self._journal.put(_key("call", index, rows), entry)
+        if self._in_block and index not in self._samples:
+            self._samples[index] = Entry(Kind.ROWS, index, rows[:1], outputs[:1].copy())
 
     def score(
         self,
@@ -120,17 +119,15 @@ class Checkpoint:
         as witnesses, and the latest ``memories``, which the next block may draw on.
         """
         # What a block costs depends on those before it, so they are all in its key.
-        key = self._history = _key(f"{SCORES} {residuals} {self._history.hex()}", NO_TERM, points)
+        key = self._history = _key(f"scores {residuals} {self._history.hex()}", NO_TERM, points)
         self._blocks += 1
         if self._journal.found and (entry := self._journal.get(key)):
             budget.spend(int(entry.inputs[0, 0]))
             for index, reuse in memories:
-                memory = self._journal.get(key + index.to_bytes(4))
+                memory = self._journal.get(_key(key.hex(), index, points[:0]))
                 reuse.restore(memory and (memory.inputs, memory.outputs))
             misfits = entry.outputs[:, 1:].copy() if entry.inputs[0, 1] else None
             return entry.outputs[:, 0].copy(), misfits
-        if math.sqrt(self._blocks).is_integer():
-            self._unsampled = set(range(self._terms))
         before, self._in_block = budget.evaluations, True
         total, misfits = compute()
         self._in_block = False
@@ -138,10 +135,15 @@ class Checkpoint:
         facts[0] = budget.evaluations - before, misfits is not None
         outputs = total[:, None].copy() if misfits is None else np.column_stack([total, misfits])
         self._journal.sweep()
-        self._journal.put(key, Entry(SCORES, NO_TERM, facts, outputs))
+        self._journal.put(key, Entry(Kind.SCORES, NO_TERM, facts, outputs))
+        if math.sqrt(self._blocks).is_integer():
+            for index, sample in self._samples.items():
+                self._journal.put(_key("sample", index, sample.inputs), sample)
+        self._samples = {}
         for index, reuse in memories:
-            self._journal.put(key + index.to_bytes(4), Entry(ROWS, index, *reuse.memory, True))
-        self._journal.save_if_due()
+            self._journal.put(
+                _key(key.hex(), index, points[:0]), Entry(Kind.ROWS, index, *reuse.memory, True)
+            )
         return total, misfits
 
 

@@ -1,6 +1,7 @@
 """What runs on a worker: finding the model, making calls, and sending back what happened."""
 
 import contextlib
+import hashlib
 import os
 import pickle
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gaussframe.errors import WrongTypeError
-from gaussframe.inference.simulator import Simulator
+from gaussframe.inference.execution.simulator import Simulator
 from gaussframe.variables import Array
 
 # A worker is not told when a run ends, so it keeps the models of this many, the latest.
@@ -22,6 +23,20 @@ HOME: dict[tuple[int, str], Sequence[Simulator]] = {}
 
 _received: dict[str, Sequence[Simulator]] = {}
 _receiving = threading.Lock()
+
+
+class File(NamedTuple):
+    """A pickled model's file. On another machine, the path may be absent or someone else's."""
+
+    path: str
+    digest: bytes
+
+    def read(self) -> bytes | None:
+        try:
+            packed = Path(self.path).read_bytes()
+        except OSError:
+            return None
+        return packed if hashlib.sha256(packed).digest() == self.digest else None
 
 
 class Failure:
@@ -63,7 +78,7 @@ class Report(NamedTuple):
     failure: Failure | None = None
 
 
-def work(token: str, parcel: Path | bytes | None, calls: list[tuple[int, Array]]) -> Report | None:
+def work(token: str, parcel: File | bytes | None, calls: list[tuple[int, Array]]) -> Report | None:
     """Make calls, each a simulator's index and its rows. None asks for the model to be sent."""
     outputs: list[Array] = []
     try:
@@ -78,16 +93,16 @@ def work(token: str, parcel: Path | bytes | None, calls: list[tuple[int, Array]]
     return Report(outputs, time.monotonic() - started)
 
 
-def _receive(token: str, parcel: Path | bytes | None) -> Sequence[Simulator] | None:
+def _receive(token: str, parcel: File | bytes | None) -> Sequence[Simulator] | None:
     """A run's simulators, unpickled once in each process."""
     with _receiving:
         if token not in _received:
-            if parcel is None or (isinstance(parcel, Path) and not os.access(parcel, os.R_OK)):
+            packed = parcel.read() if isinstance(parcel, File) else parcel
+            if packed is None:
                 return None
             while len(_received) >= KEPT_MODELS:
                 del _received[next(iter(_received))]
             try:
-                packed = parcel.read_bytes() if isinstance(parcel, Path) else parcel
                 _received[token] = pickle.loads(packed)
             except Exception as error:
                 raise WrongTypeError(
