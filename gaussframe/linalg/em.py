@@ -62,17 +62,14 @@ class Sample:
             parts = [block for block in patterns.blocks(holes) if len(block.holes)]
             self.chunks.append((points.take(at, axis=1), ~holes, weights[at], parts))
 
-    def expected(self, mean: Array, whitener: Array, spread: bool = True) -> Moments:
-        """The moments that the whole table would be expected to have, under a normal.
-
-        Without ``spread``, they are those of the table with its conditional means filled in.
-        """
+    def expected(self, mean: Array, whitener: Array) -> Moments:
+        """The moments that the whole table would be expected to have, under a normal."""
         size, precision = self.size, whitener.T @ whitener
         total, scatter = np.zeros(size), np.zeros((size, size))
         for points, seen, weights, parts in self.chunks:
             centred = (points[1:] - mean[:, None] * points[0]) * seen
             for block, cov in patterns.fill(precision, centred, parts):
-                weight = weights[block.points] * spread
+                weight = weights[block.points]
                 summed = cov * (weight.sum() if block.shared else weight)
                 cells = block.holes[:, None] * size + block.holes
                 scatter += np.bincount(cells.ravel(), summed.ravel(), size**2).reshape(size, size)

@@ -8,7 +8,7 @@ can be blended. ``count`` is the sample's degrees of freedom throughout.
 """
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import expit, gammaln, softmax
 
 from gaussframe.variables import Array
 
@@ -18,8 +18,8 @@ LEAST_NOISE = 1e-8
 # The strengths of prior that are tried, in rows.
 STRENGTHS = np.geomspace(1e-3, 1e4, 36)
 
-# A variable is a response at these odds, times the number to choose from; up to this many are.
-CLEAR, MOST_RESPONSES = 3.0, 4
+# Up to this many variables are set apart as responses to the others.
+MOST_RESPONSES = 4
 
 # The weight, in rows, of the prior on a response's noise.
 NOISE_DOF = 2.0
@@ -36,30 +36,34 @@ def linear(cov: Array, share: float) -> Array:
 def ridge(cov: Array, count: int, responses: int = MOST_RESPONSES) -> Array:
     """The posterior mean under an inverse-Wishart prior, whose strength the evidence chooses.
 
-    One strength would wash out a response to inputs that are themselves unrelated. So where the
-    evidence is clearly for it, a variable is set apart, with a ridge regression of its own.
+    One strength would wash out a response to inputs that are themselves unrelated. So the likeliest
+    response is also set apart, with a ridge regression of its own, and the two models are averaged
+    by their evidence.
     """
     size, stds = len(cov), np.sqrt(cov.diagonal())
     eigenvalues, vectors = np.linalg.eigh(count * cov / stds / stds[:, None])
     inverses = 1 / (eigenvalues.clip(0)[:, None] + STRENGTHS)
     log_dets = -np.log(inverses).sum(axis=0)
-    together = _wishart_evidence(log_dets, size, count)
-    if responses and size > 2:
-        # Without variable j, the determinant gains the factor precisions[j].
-        precisions = vectors**2 @ inverses
-        log_dets = log_dets + np.log(precisions)
-        regression, noise = _regression_evidence(log_dets, precisions, size - 1, count)
-        apart = _averaged(_wishart_evidence(log_dets, size - 1, count)) + _averaged(regression)
-        at = int(apart.round(6).argmax())
-        if apart[at] - _averaged(together) > np.log(CLEAR * size):
-            shares, rest = softmax(regression[at]), np.arange(size) != at
-            weights = -vectors[rest] @ (vectors[at] * (inverses @ (shares / precisions[at])))
-            loadings = np.insert(np.eye(size - 1), at, weights * stds[at] / stds[rest], axis=0)
-            whole = loadings @ ridge(cov[np.ix_(rest, rest)], count, responses - 1) @ loadings.T
-            whole[at, at] += max(shares @ noise[at], LEAST_NOISE) * cov[at, at]
-            return whole
-    strength = _strength(together)
-    return linear(cov, strength / (strength + count))
+    evidence = _wishart_evidence(log_dets, size, count)
+    strength = _strength(evidence)
+    together = linear(cov, strength / (strength + count))
+    if not responses or size < 3:
+        return together
+
+    # Without variable j, the determinant gains the factor precisions[j].
+    precisions = vectors**2 @ inverses
+    log_dets = log_dets + np.log(precisions)
+    regression, noise = _regression_evidence(log_dets, precisions, size - 1, count)
+    evidences = _averaged(_wishart_evidence(log_dets, size - 1, count)) + _averaged(regression)
+    at = int(evidences.round(6).argmax())
+    chance = expit(evidences[at] - np.log(size) - _averaged(evidence))
+    shares, rest = softmax(regression[at]), np.arange(size) != at
+    weights = -vectors[rest] @ (vectors[at] * (inverses @ (shares / precisions[at])))
+    loadings = np.insert(np.eye(size - 1), at, weights * stds[at] / stds[rest], axis=0)
+    inputs = ridge(cov[np.ix_(rest, rest)], count, responses - 1 if chance > 0.5 else 0)
+    apart = loadings @ inputs @ loadings.T
+    apart[at, at] += max(shares @ noise[at], LEAST_NOISE) * cov[at, at]
+    return chance * apart + (1 - chance) * together
 
 
 def _wishart_evidence(log_dets: Array, size: int, count: int) -> Array:

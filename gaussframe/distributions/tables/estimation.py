@@ -24,8 +24,11 @@ EXACT_CYCLES, SHRUNK_CYCLES = 2000, 25
 # How often the columns' noise is estimated anew, as the empty cells are filled better.
 ROUNDS = 3
 
+# The ridge starts from this many steps of EM under a prior that is worth only this many rows.
+LOOSE_STEPS, LOOSE = 5, 0.5
+
 # The shares of linear shrinkage that cross-validation weighs.
-BLENDS = (0.0, 0.5, 0.9)
+BLENDS = (0.0, 0.5, 1.0)
 
 # The share of its variance that a column keeps in a fold, if it varies only in held-out rows.
 LEAST_VARIANCE = 0.01
@@ -35,6 +38,10 @@ ENOUGH_RESIDUALS = 5000
 
 # How many rows the typical column's errors count for, beside a column's own.
 LUCK = 6
+
+# A few distances cannot show that their tail is light. At most this many degrees of freedom a row
+# are believed, which flags 1% of new rows at the 1% level in simulated small tables.
+TAIL_DOF = 2
 
 
 class Estimate(NamedTuple):
@@ -124,7 +131,7 @@ def cross_validated(
     widest, narrowest = cov.diagonal(), 1 / np.linalg.inv(cov).diagonal()
     # The sample variance of a standardised column is 1; with empty cells, EM may know better.
     alone = np.maximum(1 / widest, 1.0)
-    tail = fit_tail(distances, ranks, worth * count)
+    tail = fit_tail(distances, ranks, TAIL_DOF * worth * count)
     calibration = Calibration(
         rows, widest, narrowest, alone, informed, np.arange(size), *tail, False
     )
@@ -179,10 +186,12 @@ def _shrunk(table: Array, start: Pair | None, worth: float, share: float | None)
             (mean, cov), _ = em.iterate(sample, Moments(mean, cov), step, tolerance, SHRUNK_CYCLES)
             expected = sample.expected(mean, em.whitener_of(cov)).cov
     if not sample.complete:
-        # The spread of the empty cells would act as a second, much stronger, ridge.
-        filled = varied(sample.expected(mean, em.whitener_of(cov), spread=False).cov)
-        stretch = np.sqrt(varied(expected).diagonal() / filled.diagonal())
-        expected = filled * stretch * stretch[:, None]
+        # Cells filled under a shrunk fit would hide the relations that the ridge is to weigh.
+        loose = Moments(mean, expected)
+        for _ in range(LOOSE_STEPS):
+            lightly = shrinkage.linear(varied(loose.cov), LOOSE / (LOOSE + count))
+            loose = sample.expected(loose.mean, em.whitener_of(lightly))
+        expected = loose.cov
     return Pair(mean, cov, shrinkage.ridge(varied(expected), count))
 
 
