@@ -10,12 +10,12 @@ import numpy as np
 import gaussframe as gf
 from gaussframe.backends.mcmc.basins import Basins
 from gaussframe.backends.mcmc.kernel import Kernel, State
-from gaussframe.backends.mcmc.rounds import sample
+from gaussframe.backends.mcmc.rounds import sample, too_large
 
-# Fewer walkers than this would have to run longer than the default ESS needs.
-WALKERS = 48
-LEAST_WALKERS = 16
-MOST_DIMENSIONS = 200
+# For an ESS of 1,000. More walkers make larger batches, but each must forget its start, so more
+# than this would run past that ESS. The number grows with the square root of the ESS.
+WALKERS = 44
+LEAST_WALKERS, MOST_WALKERS = 16, 4096
 
 
 class Emcee:
@@ -25,23 +25,24 @@ class Emcee:
     options: Mapping[str, Any] = MappingProxyType({"walkers": None})
 
     def refuses(self, problem: gf.Problem) -> str | None:
-        if not 1 <= problem.dim <= MOST_DIMENSIONS:
-            return f"it takes 1 to {MOST_DIMENSIONS} free parameters, not {problem.dim}"
-        return None
+        return too_large(problem)
 
     def bid(self, problem: gf.Problem) -> tuple[float, str]:
         return 20, "it needs no path from the prior to the posterior"
 
     def run(self, problem: gf.Problem, settings: gf.Settings) -> Iterator[gf.Chains]:
         walkers, least = settings.options["walkers"], max(LEAST_WALKERS, 2 * problem.dim)
-        if walkers is not None and not (isinstance(walkers, Integral) and walkers >= least):
+        if walkers is not None and not (
+            isinstance(walkers, Integral) and least <= int(walkers) <= MOST_WALKERS
+        ):
             raise gf.InvalidValueError(
-                f"walkers must be a whole number, at least {least} for {problem.dim} parameters, "
-                f"not {walkers!r}; leave it out to have it chosen"
+                f"walkers must be a whole number from {least} to {MOST_WALKERS:,} for "
+                f"{problem.dim} parameters, not {walkers!r}; leave it out to have it chosen"
             )
         basins = Basins(problem, settings.rng)
-        start = basins.seeds(walkers or max(WALKERS, least, 4 * len(basins)))
-        yield from sample(problem, settings, basins, start, walk, insist_on_evidence=False)
+        usual = int(min(WALKERS * np.sqrt(settings.ess / 1000), MOST_WALKERS))
+        start = basins.seeds(walkers or max(usual, least, 4 * len(basins)))
+        yield from sample(problem, settings, basins, start, walk, needs_evidence=False)
 
 
 def schedule(kernel: Kernel) -> list[tuple[Any, float]]:
@@ -51,13 +52,12 @@ def schedule(kernel: Kernel) -> list[tuple[Any, float]]:
     """
     from emcee.moves import DEMove, MHMove
 
-    proposals = kernel.proposals
-    local = (1 - proposals.jump_share) / 2
+    local = (1 - kernel.jump_share) / 2
     return [
-        (MHMove(lambda z, _: proposals.jump(z)), proposals.jump_share),
-        (MHMove(lambda z, _: proposals.nudge(z)), local),
+        (MHMove(lambda z, _: kernel.jump(z)), kernel.jump_share),
+        (MHMove(lambda z, _: kernel.nudge(z)), local),
         # Steps between two modes' walkers land nowhere, so this waits until the modes are joined.
-        (DEMove(), local if proposals.jump_share else 0.0),
+        (DEMove(), local if kernel.jump_share else 0.0),
     ]
 
 
@@ -68,9 +68,9 @@ def walk(kernel: Kernel, state: State) -> Iterator[State]:
     # emcee copies NumPy's global random state unless it finds one in a backend already in use.
     store = emcee.backends.Backend()
     store.reset(*state.z.shape)
-    store.random_state = np.random.RandomState(kernel.proposals.rng.integers(2**32)).get_state()
+    store.random_state = np.random.RandomState(kernel.rng.integers(2**32)).get_state()
     sampler = emcee.EnsembleSampler(
-        *state.z.shape, kernel.target, moves=schedule(kernel), backend=store, vectorize=True
+        *state.z.shape, kernel.log_density, moves=schedule(kernel), backend=store, vectorize=True
     )
     first = emcee.State(state.z, log_prob=state.values, random_state=store.random_state)
     for step in sampler.sample(first, iterations=None, store=False, skip_initial_state_check=True):
