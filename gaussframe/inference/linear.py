@@ -13,8 +13,8 @@ from gaussframe.distributions.prior import Prior
 from gaussframe.errors import InvalidValueError
 from gaussframe.inference.term import Term
 from gaussframe.linalg import chains
-from gaussframe.linalg.chains import Constraints
 from gaussframe.linalg.conditioning import Contradiction
+from gaussframe.linalg.constraints import Constraints
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rounding import no_overflow
 from gaussframe.linalg.rows import Rows

@@ -11,10 +11,11 @@ import attrs
 import numpy as np
 
 from gaussframe.linalg.conditioning import Contradiction
+from gaussframe.linalg.constraints import Constraints
 from gaussframe.linalg.normal import Normal
-from gaussframe.linalg.rounding import PivotedQR, row_norms
+from gaussframe.linalg.rounding import product
 from gaussframe.linalg.rows import Rows, compressed, whitened
-from gaussframe.linalg.spread import scattered
+from gaussframe.linalg.spread import Dense, Factored, scattered
 from gaussframe.variables import Array, Frozen, Indices
 
 # Once rounding is this share of a standard deviation, the order of exact observations matters.
@@ -25,6 +26,9 @@ NARROWED = math.log(1e3)
 
 # Redoing them takes a QR, which beyond this many variables is too dear to repeat.
 MOST_REDONE = 128
+
+# A joint normal is kept behind what is conditioned from it only up to this many variables.
+MOST_REMEMBERED = 1024
 
 # Remembered readings are compressed when there are this many more than needed.
 MOST_PARTS = 128
@@ -40,34 +44,6 @@ class Conditioned(Frozen):
     values: Array
 
 
-class Constraints(NamedTuple):
-    """Exact readings ``values = weights @ x + errors``, whose errors are constant or singular."""
-
-    weights: Array
-    values: Array
-    errors: Normal
-
-    def join(self, other: "Constraints") -> "Constraints":
-        weights, values = (
-            np.vstack([self.weights, other.weights]),
-            np.append(self.values, other.values),
-        )
-        return Constraints(weights, values, self.errors.join(other.errors))
-
-    def impose(self, normal: Normal) -> tuple[Normal, float]:
-        """The posterior and the log density of the values."""
-        inputs = np.arange(len(normal.mean))
-        joint = normal.extend(self.weights, inputs, self.errors)
-        return joint.observe(np.arange(len(inputs), len(joint.mean)), self.values, inputs)
-
-    def essential(self, stds: Array) -> "Constraints":
-        """As many readings as there are variables, chosen to be far from dependent."""
-        scaled = self.weights * stds
-        lengths = row_norms(scaled)
-        best = PivotedQR.of(scaled.T / np.where(lengths > 0, lengths, 1.0)).columns[: len(stds)]
-        return Constraints(self.weights[best], self.values[best], self.errors.take(best))
-
-
 class Updated(NamedTuple):
     """``origin`` given readings, with how far the noisy ones have narrowed it since a batch."""
 
@@ -76,11 +52,24 @@ class Updated(NamedTuple):
     narrowing: float = 0.0
     exact: Constraints | None = None
 
-    def redone(self) -> Normal:
-        normal = self.origin.update(Rows.stack(self.parts))[0] if self.parts else self.origin
-        if self.exact:
-            normal = self.exact.impose(normal)[0]
-        return normal.following(self._replace(narrowing=0.0))
+    @classmethod
+    def behind(cls, normal: Normal) -> "Updated":
+        """The chain that led to a normal, or an empty one that starts from it."""
+        return normal.past if isinstance(normal.past, cls) else cls(normal.following(None))
+
+    def redone(self) -> tuple[Normal, float]:
+        """The posterior and the log evidence of the whole chain."""
+        normal, log_evidence = self.origin, 0.0
+        rows = Rows.stack(self.parts) if self.parts else None
+        if self.exact and not normal.spread.tied:
+            normal, log_evidence = self.exact.eliminate(normal, rows)
+        else:
+            if rows:
+                normal, log_evidence = normal.update_afresh(rows)
+            if self.exact:  # after the noisy ones, so as to be judged on a finer scale
+                normal, log_density = self.exact.impose(normal)
+                log_evidence += log_density
+        return normal.following(self._replace(narrowing=0.0)), log_evidence
 
 
 class Extended(NamedTuple):
@@ -90,6 +79,16 @@ class Extended(NamedTuple):
     weights: Array
     columns: Indices
     noise: Normal
+
+    def rows(self, indices: Indices) -> tuple[Array, Array, Array]:
+        """For these inputs and outputs: the weights on the origin, offsets and noise stds."""
+        size = len(self.origin.mean)
+        inputs, outputs = indices[indices < size], indices[indices >= size] - size
+        weights, zeros = np.zeros((len(indices), size)), np.zeros(len(inputs))
+        weights[np.arange(len(inputs)), inputs] = 1.0
+        weights[len(inputs) :, self.columns] = self.weights[outputs]
+        offsets, stds = self.noise.mean[outputs], self.noise.spread.stds[outputs]
+        return weights, np.append(zeros, offsets), np.append(zeros, stds)
 
 
 def take(normal: Normal, indices: Indices) -> Normal:
@@ -112,34 +111,49 @@ def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[
     size, past = len(normal.mean), normal.past
     if columns is not None:
         rows = rows._replace(weights=scattered(rows.weights.T, columns, size).T)
-    posterior, log_evidence, narrowing = normal.update(rows)
+    if isinstance(past, Extended) and (pulled := _on_origin(past, rows)):
+        posterior, log_evidence = update(past.origin, pulled)
+        return extend(posterior, *past[1:]), log_evidence
     if size > MOST_REDONE:
-        return posterior, log_evidence
+        fresh = isinstance(normal.spread, Dense)
+        return normal.update_afresh(rows) if fresh else normal.update(rows)[:2]
     if not isinstance(past, Updated):
-        return posterior.following(Updated(normal.following(None), (rows,))), log_evidence
-    parts, narrowing = (*past.parts, rows), past.narrowing + narrowing
+        return Updated(normal.following(None), (rows,)).redone()
+
+    posterior, log_evidence, narrowing = normal.update(rows)
+    parts = (*past.parts, rows)
     if len(parts) > MOST_PARTS:
         parts = (compressed(Rows.stack(parts)),)
-    chain = Updated(past.origin, parts, narrowing, past.exact)
-    return chain.redone() if narrowing > NARROWED else posterior.following(chain), log_evidence
+    chain = Updated(past.origin, parts, past.narrowing + narrowing, past.exact)
+    if chain.narrowing < NARROWED:
+        return posterior.following(chain), log_evidence
+    posterior, total = chain.redone()
+    return posterior, total - past.redone()[1] if narrowing > NARROWED else log_evidence
+
+
+def _on_origin(joint: Extended, rows: Rows) -> Rows | None:
+    """Readings of inputs and exact outputs, as readings of the inputs alone."""
+    read = np.flatnonzero(rows.weights.any(axis=0))
+    weights, offsets, stds = joint.rows(read)
+    if stds.any():
+        return None
+    outer = rows.weights[:, read]
+    return Rows(product(outer, weights), rows.values - outer @ offsets, rows.constant)
 
 
 def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
     """The posterior and log evidence, for exact readings of all the variables."""
-    posterior, log_evidence = exact.impose(normal)
-    size, past = len(normal.mean), normal.past
-    if size > MOST_REDONE or exact.errors.spread.stds.any():
-        return posterior, log_evidence
-    past = past if isinstance(past, Updated) else Updated(normal.following(None))
-    if past.exact is None:
-        return posterior.following(past._replace(exact=exact)), log_evidence
+    if len(normal.mean) > MOST_REDONE or exact.errors.spread.stds.any():
+        return exact.impose(normal)
+    past = Updated.behind(normal)
     earlier = past.exact
-    if len(earlier.values) > size + MOST_PARTS:
+    if earlier and len(earlier.values) > len(normal.mean) + MOST_PARTS:
         earlier = earlier.essential(past.origin.spread.stds)
     try:
-        return past._replace(exact=earlier.join(exact)).redone(), log_evidence
+        posterior, total = past._replace(exact=earlier.join(exact) if earlier else exact).redone()
     except Contradiction as error:
-        raise _among_latest(error, len(earlier.values), exact.values) from None
+        raise _among_latest(error, len(earlier.values) if earlier else 0, exact.values) from None
+    return posterior, total - past._replace(exact=earlier).redone()[1]
 
 
 def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:
@@ -148,34 +162,13 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
     Both are in increasing order, and every variable is in one or the other.
     """
     past = normal.past
-    if normal.spread.tied:
-        return _condition_tied(normal, observed, values, kept)
-    if isinstance(past, Extended) and observed[0] >= len(past.origin.mean):
-        outputs = observed - len(past.origin.mean)
-        if past.noise.spread.factored.alone[outputs].all():
-            return _read_outputs(past, outputs, values).with_constants(observed, values, kept)
-    return normal.observe(observed, values, kept)[0]
-
-
-def _read_outputs(joint: Extended, outputs: Indices, values: Array) -> Normal:
-    """Update the inputs, and only then derive the other outputs from them."""
-    origin, weights, columns, noise = joint
-    rows = whitened([weights[outputs]], values - noise.mean[outputs], noise.spread.stds[outputs])
-    posterior, _ = update(origin, rows, columns)
-    others = np.delete(np.arange(len(weights)), outputs)
-    return (
-        extend(posterior, weights[others], columns, noise.take(others))
-        if others.size
-        else posterior
-    )
-
-
-def _condition_tied(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:
-    """In one batch, QR can choose which of nearly dependent observations to rely on."""
-    past = normal.past
     if not isinstance(past, Conditioned):
-        chain = Conditioned(normal.following(None), kept, observed, values)
-        return normal.observe(observed, values, kept)[0].following(chain)
+        posterior = _observe(normal, observed, values, kept)
+        derived = isinstance(past, Extended) and len(normal.mean) <= MOST_REMEMBERED
+        if posterior.past or not (derived or normal.spread.tied):
+            return posterior
+        return posterior.following(Conditioned(normal, kept, observed, values))
+
     chain = Conditioned(
         past.origin,
         past.kept[kept],
@@ -183,16 +176,70 @@ def _condition_tied(normal: Normal, observed: Indices, values: Array, kept: Indi
         np.concatenate([past.values, values]),
     )
     stds, resolution = normal.spread.stds, normal.spread.factored.resolution
-    if not (resolution > BLURRED * stds)[stds > 0].any():
+    if not past.origin.past and not (resolution > BLURRED * stds)[stds > 0].any():
         return normal.observe(observed, values, kept)[0].following(chain)
+    # In one batch, pivoting can choose which of nearly dependent observations to rely on.
     try:
-        return chain.origin.observe(chain.observed, chain.values, chain.kept)[0].following(chain)
+        return _observe(chain.origin, chain.observed, chain.values, chain.kept).following(chain)
     except Contradiction as error:
         raise _among_latest(error, len(past.values), values) from None
 
 
+def _observe(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:
+    """Condition, where possible by updating the variables from which the others were derived."""
+    joint = normal.past
+    if isinstance(joint, Updated) and joint.exact:
+        joint = Extended(normal, np.empty((0, 0)), observed[:0], _constants(values[:0]))
+    if isinstance(joint, Extended) and _separable(joint, observed):
+        order = np.argsort(observed)
+        return _observe_through(joint, observed[order], values[order], kept, order)
+    return normal.observe(observed, values, kept)[0]
+
+
+def _separable(joint: Extended, observed: Indices) -> bool:
+    """Whether these have independent noise or, where elimination is at hand, none."""
+    size, noise = len(joint.origin.mean), joint.noise.spread.factored
+    outputs = observed[observed >= size] - size
+    if size > MOST_REDONE:
+        return len(outputs) == len(observed) and bool(noise.alone[outputs].all())
+    return not noise.factor[outputs].any()
+
+
+def _observe_through(
+    joint: Extended, observed: Indices, values: Array, kept: Indices, positions: Indices
+) -> Normal:
+    """Update the inputs, and only then derive the other outputs from them."""
+    normal, size = joint.origin, len(joint.origin.mean)
+    weights, offsets, stds = joint.rows(observed)
+    exact = stds == 0
+    if not exact.all():
+        noisy = ~exact if exact.any() else slice(None)
+        rows = whitened([weights[noisy]], (values - offsets)[noisy], stds[noisy])
+        normal, _ = update(normal, rows)
+    if exact.any():
+        readings = Constraints(weights[exact], values[exact], _constants(offsets[exact]))
+        try:
+            normal, _ = constrain(normal, readings)
+        except Contradiction as error:
+            raise error.among(positions[exact]) from None
+    unseen = np.ones(size + len(joint.weights), bool)
+    unseen[observed] = False
+    if (others := np.flatnonzero(unseen[size:])).size:
+        normal = extend(normal, joint.weights[others], joint.columns, joint.noise.take(others))
+    rest = np.append(np.arange(size), size + others).searchsorted(kept[unseen[kept]])
+    if not np.array_equal(rest, np.arange(len(normal.mean))):
+        normal = normal.take(rest)
+    return normal.with_constants(observed, values, kept)
+
+
+def _constants(values: Array) -> Normal:
+    return Normal.of(values, Factored.independent(np.zeros(len(values))))
+
+
 def _among_latest(error: Contradiction, earlier: int, values: Array) -> Contradiction:
     """Restate a whole chain's contradiction for its last link, which must be the cause."""
+    if not earlier:
+        return error
     involved = np.append(error.causes, error.index) - earlier
     latest = involved[involved >= 0]
     index = int(latest[-1]) if latest.size else 0

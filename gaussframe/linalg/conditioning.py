@@ -33,6 +33,11 @@ class Contradiction(Exception):
     def __init__(self, index: int, value: float, implied: float, causes: Indices) -> None:
         self.index, self.value, self.implied, self.causes = index, value, implied, causes
 
+    def among(self, positions: Indices) -> "Contradiction":
+        """The same, for observations that lie at these positions in a longer list."""
+        index, causes = int(positions[self.index]), positions[self.causes]
+        return Contradiction(index, self.value, self.implied, causes)
+
 
 @attrs.frozen(slots=False, eq=False)
 class Conditioning:

@@ -12,7 +12,7 @@ from gaussframe.linalg.rounding import EPS, LOG_2PI, product, row_norms, toleran
 from gaussframe.linalg.rows import Rows, whitened
 from gaussframe.linalg.spread import Factored, Spread, from_covariance, scattered, side_by_side
 from gaussframe.linalg.truncated import log_mass
-from gaussframe.linalg.update import update
+from gaussframe.linalg.update import graded, update
 from gaussframe.variables import Array, Frozen, Indices, require_memory
 
 
@@ -95,6 +95,13 @@ class Normal(Frozen):
         posterior = Normal(mean, Factored(factor, prior.own, prior.resolution), slack)
         return posterior, log_evidence, narrowing
 
+    def update_afresh(self, rows: Rows) -> tuple["Normal", float]:
+        """The posterior and log evidence, from a factor that no earlier readings have shaped."""
+        prior = self.spread.factored
+        factor = graded(prior.factor, rows)
+        ready = self._replace(spread=Factored(factor, prior.own, prior.resolution))
+        return ready.update(rows)[:2]
+
     def observe(self, observed: Indices, values: Array, kept: Indices) -> tuple["Normal", float]:
         """The variables ``kept`` given exact values of those ``observed``, and the values' log
         density. The two sets may overlap.
@@ -151,8 +158,7 @@ class Normal(Frozen):
                 observed[exact], values[exact], np.concatenate([rest, readings])
             )
         except Contradiction as error:
-            error.index, error.causes = int(exact[error.index]), exact[error.causes]
-            raise
+            raise error.among(exact) from None
         spread, count = both.spread.factored, len(rest)
         rows = whitened(
             [spread.factor[count:]], values[noisy] - both.mean[count:], spread.own[count:]

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.linalg import blas
 
-from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, solve_lower
+from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, row_norms, solve_lower
 from gaussframe.linalg.rows import Rows, compressed
 from gaussframe.variables import Array
 
@@ -22,6 +22,9 @@ SHARP = 100
 
 # Readings this much sharper than the prior could pass the rounding in collinear weights for data.
 VAGUE = 1e9
+
+# Readings this much sharper than a correlated prior would lose four digits to a careless factor.
+LOPSIDED = 1e4
 
 Step = tuple[Array, Array, float, float]
 
@@ -43,6 +46,20 @@ def update(mean: Array, factor: Array, rows: Rows) -> Step:
         mean, rotated[:, :count], *logs = _all_at_once(mean, seen, rows, rows.weights @ seen)
         return mean, rotated, logs[0], logs[1]
     return _all_at_once(mean, factor, rows, loadings)
+
+
+def graded(factor: Array, rows: Rows) -> Array:
+    """A triangular factor of the same covariance, led by the variables that the readings see most.
+
+    Otherwise a vague variable would fill every column, and drown those correlated with it.
+    """
+    stds = row_norms(factor)
+    sizes = abs(rows.weights).max(axis=0, initial=0) * stds
+    if sizes.max(initial=0) < LOPSIDED or np.count_nonzero(factor, axis=1).max() < 2:
+        return factor
+    scales = np.where(stds > 0, stds, 1.0) / np.maximum(sizes, 1.0)
+    qr = PivotedQR.of(factor.T / scales)
+    return qr.upper[:, np.argsort(qr.columns)].T * scales[:, None]
 
 
 def _one_row(mean: Array, factor: Array, weights: Array, value: float, constant: float) -> Step:

@@ -12,8 +12,8 @@ from gaussframe.bayes.readings import Readings
 from gaussframe.distributions.matrices import from_covariance
 from gaussframe.errors import InvalidValueError
 from gaussframe.inference.linear import Reduced
-from gaussframe.linalg.chains import Constraints
 from gaussframe.linalg.conditioning import conditioning
+from gaussframe.linalg.constraints import Constraints
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rows import Rows, whitened
 from gaussframe.linalg.spread import Factored
