@@ -26,6 +26,7 @@ _HOMES = {
     "bayes.posterior": "Posterior",
     "models.linear": "LinearModel",
     "models.function": "Model",
+    "models.design": "next_sample",
     "models.ode": "ODEModel",
     "models.statespace": "StateSpace",
     "storage": "save load",

@@ -12,6 +12,7 @@ from gaussframe.bayes.correlated import Autocorrelated
 from gaussframe.bayes.likelihood import Likelihood
 from gaussframe.bayes.noise import Noise, Normal
 from gaussframe.bayes.readings import Readings
+from gaussframe.bayes.residuals import TIME_NAMES
 from gaussframe.bayes.terms import Observed
 from gaussframe.distributions import frames
 from gaussframe.distributions.events import Between
@@ -25,8 +26,19 @@ from gaussframe.errors import (
 )
 from gaussframe.inference.result import Result
 from gaussframe.inference.term import Term
-from gaussframe.models.prediction import predict
-from gaussframe.variables import Array, Frozen, FrozenMap, Layout, Operand, as_mapping, read_only
+from gaussframe.models.prediction import predict, simulate
+from gaussframe.variables import (
+    Array,
+    Frozen,
+    FrozenMap,
+    Layout,
+    Operand,
+    Seed,
+    Values,
+    as_generator,
+    as_mapping,
+    read_only,
+)
 from gaussframe.variables.function import Batch
 
 
@@ -75,6 +87,15 @@ class BaseModel(Frozen, Operand, ABC):
     def _check(self, layout: Layout, readings: Sequence[Readings]) -> None:
         """Raise if variables of these shapes cannot give these readings."""
 
+    def _retraces(self, fitted: "BaseModel", values: Batch, output: str) -> bool:
+        """Whether this model, though built otherwise, gives a fitted one's past at these points."""
+        return False
+
+    @property
+    def _clock(self) -> str | None:
+        """The input that gives the times of the outputs, if one is named like it."""
+        return next((name for name in TIME_NAMES if name in self.bound), None)
+
     @property
     def inputs(self) -> tuple[str, ...]:
         """The variables that have no value yet, those in the noise among them."""
@@ -102,6 +123,16 @@ class BaseModel(Frozen, Operand, ABC):
             bound=FrozenMap({names.get(old, old): value for old, value in self.bound.items()}),
             noise=FrozenMap({output: noise.given(names) for output, noise in self.noise.items()}),
         )
+
+    def simulate(
+        self, values: Mapping[str, Any] | None = None, noise: bool = False, rng: Seed = 0
+    ) -> Values:
+        """The outputs at given values of the inputs, and with ``noise=True`` random readings.
+
+        ``values`` is one point, or the draws of a distribution's ``sample``, which give each
+        output a leading axis. A point at which the model fails gives NaN.
+        """
+        return simulate(self, {} if values is None else values, noise, as_generator(rng))
 
     def __or__(self, data: Any) -> Likelihood:
         return Likelihood(self, data)

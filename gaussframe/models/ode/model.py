@@ -21,6 +21,8 @@ from gaussframe.variables.function import Batch
 
 # LSODA cannot work much closer to the precision of floats, nor be trusted much further from it.
 TOLERANCES = 1e-13, 1e-3
+# Two solves of one run differ by less than this many times the error allowed in a step.
+SOLVER_SLACK = 100
 
 
 @attrs.frozen(slots=False, eq=False, repr=False, init=False)
@@ -104,6 +106,10 @@ class ODEModel(BaseModel):
     def times(self) -> Array | None:
         """When the outputs are read, or None until that is bound."""
         return self.bound.get(self.clock)
+
+    @property
+    def _clock(self) -> str:
+        return self.clock
 
     def bind(self, /, **values: Any) -> Self:
         """This model with some inputs given. ``times`` is one, and may be bound again."""
@@ -197,6 +203,17 @@ class ODEModel(BaseModel):
                     f"{count} times; put NaN where nothing was read, or {advice}"
                 )
         return terms
+
+    def _retraces(self, fitted: BaseModel, values: Batch, output: str) -> bool:
+        if not isinstance(fitted, ODEModel) or fitted.bound[fitted.clock].min() < self.t0:
+            return False
+        count = len(next(iter(values.values())))
+        ours, theirs = (
+            model._evaluate({n: values[n] for n in model._uses(values, None)}, count, None)[output]
+            for model in (self.bind(**{self.clock: fitted.times}), fitted)
+        )
+        slack = SOLVER_SLACK * max(self.rtol, fitted.rtol) * np.abs(theirs).max()
+        return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=slack)
 
     @cached_property
     def _run(self) -> Run:
