@@ -11,7 +11,8 @@ from gaussframe.plot.curves import Shape, smoothed
 from gaussframe.variables import Array, Layout, as_array
 
 MASSES = (0.95, 0.8, 0.5)
-GRID = 120
+# Points an axis. A surface takes every second one, so the count must be odd.
+GRID = 121
 # Draws stand for a conditional if they are among this share nearest to the observed value.
 NEAR_SHARE = 0.25
 
@@ -116,10 +117,8 @@ def _surface(ax: Any, mesh: Any, heights: Array, cut: tuple[Array, Array, Array]
     ax = canvas.single(ax, (6, 4.6), subplot_kw={"projection": "3d"})
     if ax.name != "3d":
         raise InvalidValueError("a surface needs axes made with projection='3d'")
-    ax.plot_surface(
-        *mesh, heights, cmap="Blues", vmin=-0.2 * heights.max(), rcount=GRID // 2, ccount=GRID // 2,
-        edgecolor="white", linewidth=0.1,
-    )  # fmt: skip
+    facets = {"rstride": 2, "cstride": 2, "edgecolor": "white", "linewidth": 0.1}
+    ax.plot_surface(*mesh, heights, cmap="Blues", vmin=-0.2 * heights.max(), **facets)
     if cut is not None:
         ax.plot(*cut, color=canvas.color(1), linewidth=2, zorder=10)
     ax.set_zlabel("probability density", labelpad=8)
