@@ -194,7 +194,7 @@ class Columns:
 
 def is_empty(cell: Any) -> bool:
     """Whether a cell is None, NaN, or pandas' NA or NaT."""
-    return cell is None or type(cell).__name__ == "NAType" or (cell != cell) is not False
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
 def _is_number(cell: Any) -> bool:
