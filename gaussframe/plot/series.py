@@ -14,6 +14,9 @@ from gaussframe.variables import Array, Table, as_array
 
 MOST_TRACES, SHOWN_CHAINS = 20, 6
 
+# More readings than this would hide a band, so they go behind it, small and grey.
+MANY_READINGS = 100
+
 
 def band(
     source: Any,
@@ -29,9 +32,13 @@ def band(
     """The mean and interval of a predicted curve, or of one state of a track, along ``x``.
 
     ``data`` is a pair ``(x, readings)``, or just readings at the same ``x``. Bands drawn on the
-    same axes take successive colours; tell them apart with ``label``.
+    same axes take successive colours; tell them apart with ``label``. For a track, ``data`` may
+    name one or several of its readings, and ``x`` is by default its pandas index.
     """
     mean, low, high, title = _ribbon(source, name, level)
+    index = getattr(source.mean, "index", None)
+    if x is None and index is not None and index.dtype.kind in "iufM":
+        x = index
     along = np.arange(len(mean)) if x is None else np.asarray(x)
     if along.shape != mean.shape:
         raise InvalidValueError(f"x has shape {along.shape}, but the band has {len(mean)} points")
@@ -42,18 +49,31 @@ def band(
         along[order], low[order], high[order], color=color, alpha=0.2, linewidth=0,
         label=None if label else f"{100 * level:g}% interval",
     )  # fmt: skip
-    if data is not None:
-        when, readings = data if isinstance(data, tuple) and len(data) == 2 else (along, data)
+    for place, (entry, given) in enumerate(_data(source, data).items()):
+        when, readings = given if isinstance(given, tuple) and len(given) == 2 else (along, given)
         readings = as_array(readings, "the data", missing=True)
         if readings.shape != np.shape(when):
             raise InvalidValueError("give the data as a pair (x, readings) of one length")
-        known = "data" in ax.get_legend_handles_labels()[1]
-        ax.plot(np.asarray(when), readings, label=None if known else "data", **canvas.DATA)
+        style = canvas.DATA | {"marker": "os^Dv"[place % 5]}
+        if np.count_nonzero(~np.isnan(readings)) > MANY_READINGS:
+            style |= {"color": canvas.GREY, "markersize": 1.5, "zorder": 0.5}
+        known = entry in ax.get_legend_handles_labels()[1]
+        ax.plot(np.asarray(when), readings, label=None if known else entry, **style)
     ax.set_ylabel(title)
     if xlabel := xlabel or getattr(x, "name", None) or ("step" if x is None else None):
         ax.set_xlabel(canvas.text(xlabel))
     ax.legend(frameon=False, fontsize="small")
     return ax
+
+
+def _data(source: Any, data: Any) -> dict[str, Any]:
+    """Readings by their legend entry."""
+    names = [data] if isinstance(data, str) else data
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        return {} if data is None else {"data": data}
+    if names and not hasattr(source, "readings"):
+        raise WrongTypeError("only a track has readings by name; give the data as numbers")
+    return {canvas.text(name): frames.read_columns(source.readings, [name])[:, 0] for name in names}
 
 
 def _ribbon(source: Any, name: str | None, level: float) -> tuple[Array, Array, Array, str]:

@@ -4,6 +4,7 @@ This is the array algorithm of Kailath, Sayed and Hassibi (2000), "Linear Estima
 pivoting. No covariance is formed, subtracted or inverted, so no variance can be negative.
 """
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -63,6 +64,11 @@ class Belief:
     @property
     def mean(self) -> Array:
         return self.offset[: self.size] + self.factor[: self.size].dot(self.centre)
+
+    @property
+    def belief(self) -> "Belief":
+        """A snapshot."""
+        return copy.copy(self)
 
     @property
     def crowded(self) -> bool:

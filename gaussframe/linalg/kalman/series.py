@@ -19,6 +19,11 @@ class Map(NamedTuple):
     offset: Array
     noise: Array
 
+    @classmethod
+    def still(cls, size: int) -> "Map":
+        """The transition that changes nothing."""
+        return cls(np.eye(size)[None, None], np.zeros((1, 1, size)), np.zeros((1, 1, size, size)))
+
     def at(self, row: int) -> "Map":
         """One row's matrices, at the first point."""
         return Map(*(part[0, row if part.shape[1] > 1 else 0] for part in self))
@@ -39,6 +44,25 @@ class Series(NamedTuple):
     transition: Map
     observation: Map
     readings: Array
+
+    @classmethod
+    def unread(cls, transition: Map, rows: int) -> "Series":
+        """Rows with nothing but an empty cell."""
+        weights = np.zeros((1, 1, 1, transition.weights.shape[-1]))
+        observation = Map(weights, np.zeros((1, 1, 1)), np.ones((1, 1, 1, 1)))
+        return cls(transition, observation, np.full((rows, 1), np.nan))
+
+    @classmethod
+    def stack(cls, points: list["Series"]) -> "Series":
+        """From the series at each point."""
+        transition, observation = (
+            Map(*(np.concatenate(np.broadcast_arrays(*parts)) for parts in zip(*maps, strict=True)))
+            for maps in (
+                [each.transition for each in points],
+                [each.observation for each in points],
+            )
+        )
+        return cls(transition, observation, points[0].readings)
 
     @property
     def rows(self) -> int:

@@ -62,8 +62,9 @@ class Sweep(NamedTuple):
     end: Belief | None
 
     def gather(self, name: str, width: int) -> Array:
-        """The "means", "stds" or "innovations" of all the rows."""
-        return np.concatenate([np.empty((0, width)), *(getattr(run, name) for run in self.runs)])
+        """The "means", "stds" or "innovations" of all the rows, with a line for each variable."""
+        parts = [np.empty((width, 0)), *(getattr(run, name).T for run in self.runs)]
+        return np.concatenate(parts, axis=1, out=np.empty((width, sum(p.shape[1] for p in parts))))
 
     @property
     def log_likelihood(self) -> float:
