@@ -14,7 +14,7 @@ from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.explain import explain
 from gaussframe.distributions.observations import Measured, contradiction, read_observations
 from gaussframe.distributions.rowwise import ExactRowWise
-from gaussframe.distributions.shortcuts import Shortcuts, without
+from gaussframe.distributions.shortcuts import PLAIN_TYPES, Shortcuts, without
 from gaussframe.errors import InvalidValueError, listing, unknown
 from gaussframe.linalg import chains
 from gaussframe.linalg.conditioning import Contradiction
@@ -149,7 +149,7 @@ class Gaussian(ExactRowWise, Distribution):
         if not chosen:
             raise InvalidValueError(f"name at least one variable of {listing(self.names)}")
         layout, indices = self.layout.select(chosen), self.layout.indices(chosen)
-        if len(np.unique(indices)) < len(indices):
+        if len(set(indices.tolist())) < len(indices):
             raise InvalidValueError(
                 f"{listing(chosen)} name an element twice, alone and with its array; give it once"
             )
@@ -254,6 +254,10 @@ def read_points(layout: Layout, point: Any) -> Array:
             f"the point has no value for {listing(absent)}; for the density of the others alone, "
             "take their marginal first"
         )
+    numbers = [given[name] for name in layout.names]
+    scalars = not any(layout.shapes) and PLAIN_TYPES.issuperset(map(type, numbers))
+    if scalars and math.hypot(*numbers) < math.inf:
+        return np.array(numbers, float)
     parts = {}
     for name, (at, shape) in layout.places.items():
         array = as_array(given[name], f"the value of {name!r}")

@@ -8,7 +8,15 @@ import numpy as np
 
 from gaussframe.linalg.boxes import MOST_VARIABLES, box_probability, require_few
 from gaussframe.linalg.conditioning import Conditioning, Contradiction, conditioning
-from gaussframe.linalg.rounding import EPS, LOG_2PI, product, row_norms, tolerance
+from gaussframe.linalg.rounding import (
+    EPS,
+    LOG_2PI,
+    product,
+    row_norms,
+    row_squares,
+    solve_lower,
+    tolerance,
+)
 from gaussframe.linalg.rows import Rows, whitened
 from gaussframe.linalg.spread import Factored, Spread, from_covariance, scattered, side_by_side
 from gaussframe.linalg.truncated import log_mass
@@ -98,9 +106,8 @@ class Normal(Frozen):
     def update_afresh(self, rows: Rows) -> tuple["Normal", float]:
         """The posterior and log evidence, from a factor that no earlier readings have shaped."""
         prior = self.spread.factored
-        factor = graded(prior.factor, rows)
-        ready = self._replace(spread=Factored(factor, prior.own, prior.resolution))
-        return ready.update(rows)[:2]
+        spread = Factored(graded(prior.factor, rows), prior.own, prior.resolution)
+        return Normal(self.mean, spread, self.slack).update(rows)[:2]
 
     def observe(self, observed: Indices, values: Array, kept: Indices) -> tuple["Normal", float]:
         """The variables ``kept`` given exact values of those ``observed``, and the values' log
@@ -184,18 +191,22 @@ class Normal(Frozen):
         """The conditioning, if any values of ``observed`` can go straight through its gain."""
         if self._noisy(observed).any() or self.spread.tied or not self.spread.stds[observed].all():
             return None
-        return conditioning(self.spread, observed, rest)
+        plan = conditioning(self.spread, observed, rest)
+        return None if plan.redundant.size else plan
 
     def log_density(self, points: Array) -> Array:
         """At each row of ``points``: on the support if that is a subspace, and -inf off it."""
         alone, others, plan = self._whitening
-        own, deviations = self.spread.stds[alone], (points - self.mean).T
-        z = plan.standardise(deviations[others])
-        squares = row_norms(z.T) ** 2 + row_norms(deviations[alone].T / own) ** 2
-        log_density = plan.log_normaliser - np.log(own).sum() - (squares + len(own) * LOG_2PI) / 2
+        deviations = points - self.mean
+        z = solve_lower(plan.lower, deviations.take(others[plan.pivots], axis=1).T)
+        log_density = plan.log_normaliser - row_squares(z.T) / 2
+        if alone.size:
+            own = self.spread.stds[alone]
+            squares = row_squares(deviations.take(alone, axis=1) / own)
+            log_density -= np.log(own).sum() + (squares + len(own) * LOG_2PI) / 2
         if plan.redundant.size:
             errors = self._errors(others, points.T[others], z)
-            log_density[plan.violations(deviations[others], z, errors).any(axis=0)] = -np.inf
+            log_density[plan.violations(deviations.T[others], z, errors).any(axis=0)] = -np.inf
         return log_density
 
     @cached_property

@@ -37,7 +37,12 @@ def _refuse_overflow(*_: object) -> None:
 
 def row_norms(matrix: Array) -> Array:
     """The length of each row."""
-    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return np.sqrt(row_squares(matrix))
+
+
+def row_squares(matrix: Array) -> Array:
+    """The squared length of each row."""
+    return np.einsum("ij,ij->i", matrix, matrix)
 
 
 def product(left: Array, right: Array) -> Array:

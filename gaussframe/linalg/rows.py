@@ -20,6 +20,9 @@ BLOCK_ROWS = 1024
 # row in the rounding of a much heavier one.
 BAND = 1e4
 
+# A reciprocal condition number above this rules out collinear columns, with no need to pivot.
+FAR_FROM_COLLINEAR = 1e-8
+
 
 class Rows(NamedTuple):
     """The log likelihood ``constant - |weights @ x - values|² / 2``."""
@@ -61,6 +64,12 @@ def whitened(weights: Sequence[Array], values: Array, stds: Array) -> Rows:
 def compressed(rows: Rows) -> Rows:
     """The same likelihood in few rows, without the rounding that collinear columns leave."""
     return _compress([rows.weights], rows.values, np.ones(1), rows.constant)
+
+
+def appended(triangle: Array, rows: Array) -> Array:
+    """The R of an upper triangle, which may be overwritten, with these rows beneath it."""
+    width = len(triangle)
+    return lapack.dtpqrt(0, min(width, 8 if width < 128 else 32), triangle, rows, overwrite_a=1)[0]
 
 
 def _compress(weights: Sequence[Array], values: Array, stds: Array, constant: float) -> Rows:
@@ -113,13 +122,8 @@ def _triangles(blocks: Iterable[Array], size_weights: Array) -> list[Array]:
         for band in range(bands.min(), bands.max() + 1):
             inside = bands == band
             if inside.any():
-                triangles[band] = lapack.dtpqrt(
-                    0,
-                    min(width, 8 if width < 128 else 32),
-                    triangles[band] if band in triangles else np.zeros((width, width)),
-                    rows if inside.all() else rows[inside],
-                    overwrite_a=1,
-                )[0]
+                triangle = triangles[band] if band in triangles else np.zeros((width, width))
+                triangles[band] = appended(triangle, rows if inside.all() else rows[inside])
     return list(triangles.values())
 
 
@@ -127,7 +131,10 @@ def _without_rounding(triangle: Array) -> Rows:
     """Drop what collinear columns leave in a triangle, which a vague prior would take for data."""
     weights, values = triangle[:, :-1], triangle[:, -1:]
     norms = row_norms(weights.T)
-    qr = PivotedQR.of(weights / np.where(norms > 0, norms, 1.0))
+    scaled = weights / np.where(norms > 0, norms, 1.0)
+    if not norms.size or lapack.dtrcon(scaled[:-1])[0] > FAR_FROM_COLLINEAR:
+        return Rows(weights, values[:, 0], 0.0)
+    qr = PivotedQR.of(scaled)
     rank = np.count_nonzero(qr.diagonal > tolerance(len(triangle)))
     if rank == len(norms):
         return Rows(weights, values[:, 0], 0.0)

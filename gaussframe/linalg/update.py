@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from gaussframe.linalg.rounding import CANCELLED, PivotedQR, product, row_norms, solve_lower
-from gaussframe.linalg.rows import Rows, compressed
+from gaussframe.linalg.rows import Rows, appended, compressed
 from gaussframe.variables import Array
 
 # With more latent variables than this, and twice as many as rows, it pays to set most aside.
@@ -19,6 +19,9 @@ WIDE = 32
 
 # A reading this much sharper than the prior would cost Potter's update two digits.
 SHARP = 100
+
+# Readings less sharp than this lose at most three digits to QR without pivoting.
+MILD = 1e3
 
 # Readings this much sharper than the prior could pass the rounding in collinear weights for data.
 VAGUE = 1e9
@@ -35,7 +38,8 @@ def update(mean: Array, factor: Array, rows: Rows) -> Step:
     if count == 1:
         return _one_row(mean, factor, rows.weights[0], rows.values.item(), rows.constant)
     loadings = product(rows.weights, factor)
-    if abs(loadings).max(initial=0) > VAGUE:
+    sharpest = abs(loadings).max(initial=0)
+    if sharpest > VAGUE:
         leaner = compressed(rows)
         if leaner.weights.any(axis=1).sum() < min(rows.weights.shape):
             rows, loadings = leaner, product(leaner.weights, factor)
@@ -45,6 +49,8 @@ def update(mean: Array, factor: Array, rows: Rows) -> Step:
         seen = rotated[:, :count]
         mean, rotated[:, :count], *logs = _all_at_once(mean, seen, rows, rows.weights @ seen)
         return mean, rotated, logs[0], logs[1]
+    elif 0 < sharpest < MILD:
+        return _mildly(mean, factor, rows, loadings)
     return _all_at_once(mean, factor, rows, loadings)
 
 
@@ -93,6 +99,18 @@ def _one_row(mean: Array, factor: Array, weights: Array, value: float, constant:
     return mean, reflected, log_evidence, narrowing
 
 
+def _mildly(mean: Array, factor: Array, rows: Rows, loadings: Array) -> Step:
+    """As ``_all_at_once``, for readings so like the prior in size that nothing needs pivoting."""
+    width = factor.shape[1]
+    prior = np.eye(width + 1, order="F")
+    prior[-1, -1] = 0.0
+    upper = appended(prior, np.column_stack([loadings, rows.values - rows.weights @ mean]))
+    factor = blas.dtrsm(1.0, upper[:-1, :-1], factor, side=1)
+    narrowing = float(np.log(abs(upper.diagonal()[:-1])).sum())
+    log_evidence = rows.constant - float(upper[-1, -1] ** 2) / 2 - narrowing
+    return mean + factor @ upper[:-1, -1], factor, log_evidence, narrowing
+
+
 def _all_at_once(mean: Array, factor: Array, rows: Rows, loadings: Array) -> Step:
     """Least squares in z on the readings stacked over the prior: the square-root information form.
 
@@ -119,5 +137,6 @@ def _all_at_once(mean: Array, factor: Array, rows: Rows, loadings: Array) -> Ste
 
 def _drop_rounding(inverse: Array, upper: Array) -> None:
     """Zero what rounding alone explains, lest a direction that stays vague leak into the rest."""
-    errors = np.triu(np.minimum(abs(upper.diagonal())[:, None], abs(upper).max(axis=0)), 1)
+    pivots = abs(upper.diagonal())[:, None]
+    errors = np.triu(pivots * np.maximum.accumulate(abs(upper) / pivots), 1)
     inverse[abs(inverse) < CANCELLED * (abs(inverse) @ errors @ abs(inverse))] = 0.0
