@@ -16,7 +16,7 @@ from gaussframe.errors import (
     listing,
     unknown,
 )
-from gaussframe.variables import Array, Values, as_array
+from gaussframe.variables import Array, Values, as_array, read_only
 
 _FRAMES = (
     ("pandas", "DataFrame"),
@@ -174,7 +174,7 @@ class Columns:
         """A copy of the table with these columns replaced, or added at the end."""
         relabelled = {self._labels.get(name, name): cells for name, cells in columns.items()}
         if self._frame is None:
-            return self._dict | relabelled
+            return self._dict | {label: read_only(cells) for label, cells in relabelled.items()}
         import narwhals as nw
 
         fresh = nw.from_native(self.like(relabelled), eager_only=True)

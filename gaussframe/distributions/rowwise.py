@@ -17,7 +17,7 @@ from gaussframe.linalg.patterns import Mask
 from gaussframe.variables import Array, Indices, Layout, as_fraction
 
 # Tables are worked through this many cells at a time, which bounds the working memory.
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**17
 
 # exp() of more than this would overflow once it is multiplied by a value.
 LARGEST_EXPONENT = 300.0
@@ -47,17 +47,24 @@ class Forecast(NamedTuple):
     """Each cell, in a (variables, rows) table, is ``median + scale * t``.
 
     A logged variable is ``median * exp(scale * t)``. t is Student's, with the variable's degrees of
-    freedom less those ``spent`` in the row.
+    freedom less those ``spent`` in the row. ``width`` is the standard deviation of ``scale * t``.
     """
 
     median: Array
-    scale: Array
+    width: Array
     spent: Indices
     tails: Tails
 
+    @classmethod
+    def of_scale(cls, median: Array, scale: Array, spent: Indices, tails: Tails) -> "Forecast":
+        """From Student's scale, which is overwritten."""
+        forecast = cls(median, scale, spent, tails)
+        scale /= forecast._of_dof(_unit_scale)
+        return forecast
+
     def take(self, variables: Indices) -> "Forecast":
-        median, scale, spent, tails = self
-        return Forecast(median[variables], scale[variables], spent, tails.take(variables))
+        median, width, spent, tails = self
+        return Forecast(median[variables], width[variables], spent, tails.take(variables))
 
     def dof(self, spent: Indices) -> Array:
         return np.maximum(self.tails.dof[:, None] - spent, LEAST_DOF)
@@ -67,36 +74,36 @@ class Forecast(NamedTuple):
         values = function(self.dof(np.arange(self.spent.max(initial=0) + 1)))
         return values[:, self.spent] if values.shape[1] > 1 else values
 
-    def linear_stds(self) -> Array:
-        """Standard deviations on the scale that is modelled."""
-        return self.scale * self._of_dof(lambda dof: 1 / np.sqrt(1 - 2 / dof))
+    def scales(self) -> Array:
+        return self.width * self._of_dof(_unit_scale)
 
-    def means(self) -> Array:
-        """A log-t has no moments, so a logged variable gets those of the matching lognormal.
+    def moments(self) -> tuple[Array, Array]:
+        """The means and stds. A log-t has none, so it gets those of the matching lognormal.
 
         Ignorance of a far-out row widens its interval, and must not also move its mean.
         """
-        means, logged = self.median.copy(), self.tails.logged
-        if logged.any():
-            stds = np.minimum(self.linear_stds()[logged], self.tails.spread[logged, None])
-            means[logged] *= bounded_exp(stds**2 / 2)
-        return means
-
-    def stds(self) -> Array:
-        stds, logged = self.linear_stds(), self.tails.logged
-        if logged.any():
-            ratios = np.sqrt(np.expm1(np.minimum(stds[logged] ** 2, LARGEST_EXPONENT)))
-            stds[logged] = self.means()[logged] * ratios
-        return stds
+        logged = self.tails.logged
+        if not logged.any():
+            return self.median, self.width
+        means, stds, widths = self.median.copy(), self.width.copy(), self.width[logged]
+        means[logged] *= bounded_exp(np.minimum(widths, self.tails.spread[logged, None]) ** 2 / 2)
+        stds[logged] = means[logged] * np.sqrt(np.expm1(np.minimum(widths**2, LARGEST_EXPONENT)))
+        return means, stds
 
     def quantiles(self, fraction: float) -> Array:
-        return self.shifted(self.scale * self._of_dof(lambda dof: stdtrit(dof, fraction)))
+        multiples = self._of_dof(lambda dof: stdtrit(dof, fraction) * _unit_scale(dof))
+        return self.shifted(self.width * multiples)
 
     def shifted(self, steps: Array) -> Array:
         """The values that lie these steps from the medians, on the scale that is modelled."""
         values, logged = self.median + steps, self.tails.logged
         values[logged] = self.median[logged] * bounded_exp(steps[logged])
         return values
+
+
+def _unit_scale(dof: Array) -> Array:
+    """The scale at which Student's t has a standard deviation of 1."""
+    return np.sqrt(1 - 2 / dof)
 
 
 def bounded_exp(exponents: Array) -> Array:
@@ -114,14 +121,15 @@ class Imputation:
 
     mean: Any
     std: Any
-    _table: Columns
+    # Views of those two, which share the forecast's memory: pandas copies a viewed frame on write.
+    _views: tuple[Columns, Columns]
     _labels: tuple[str, ...]
     _forecast: Forecast
 
     def quantile(self, fraction: float) -> Any:
         """A table of the values that the cells lie below with probability ``fraction``."""
         values = self._forecast.quantiles(as_fraction(fraction, "the quantile"))
-        return self._table.updated(dict(zip(self._labels, values, strict=True)))
+        return self._views[0].updated(dict(zip(self._labels, values, strict=True)))
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Tables of the low and high ends of each cell's central interval."""
@@ -189,16 +197,19 @@ class RowWise(ABC):
         if targets.size:
             values, inputs = np.full((len(labels), columns.rows), np.nan), values
             values[given] = inputs
-        scale, spent = np.empty(values.shape), np.empty(columns.rows, np.intp)
-        tails = Tails.normal(len(labels))
-        for at, row in _chunks(columns, len(labels)):
-            values[:, at], scale[:, at], spent[at], tails = self._forecast_rows(values[:, at], row)
-        forecast = Forecast(values, scale, spent, tails)
+        forecast = self._forecast_table(values, columns)
         mean, std = (
-            columns.updated(dict(zip(labels, part, strict=True)))
-            for part in (forecast.means(), forecast.stds())
+            columns.updated(dict(zip(labels, part, strict=True))) for part in forecast.moments()
         )
-        return Imputation(mean, std, columns, labels, forecast)
+        return Imputation(mean, std, (Columns(mean), Columns(std)), labels, forecast)
+
+    def _forecast_table(self, values: Array, columns: Columns) -> Forecast:
+        """The forecast of a whole table, whose values become its medians."""
+        width, spent = np.empty(values.shape), np.empty(columns.rows, np.int16)
+        tails = Tails.normal(len(values))
+        for at, row in _chunks(columns, len(values)):
+            values[:, at], width[:, at], spent[at], tails = self._forecast_rows(values[:, at], row)
+        return Forecast(values, width, spent, tails)
 
 
 class ExactRowWise(RowWise):
@@ -210,6 +221,11 @@ class ExactRowWise(RowWise):
     def _completer(self) -> Completer:
         return Completer(self._normal)
 
+    def _forecast_table(self, values: Array, columns: Columns) -> Forecast:
+        if not self._completer.regular:
+            return super()._forecast_table(values, columns)
+        return _exact(values, self._completer.fill(values))
+
     def _forecast_rows(self, values: Array, row: RowNamer) -> Forecast:
         answer = self._completer.complete(values)
         if (broken := np.flatnonzero(answer.broken >= 0)).size:
@@ -219,14 +235,17 @@ class ExactRowWise(RowWise):
                 "contradicts an exact constraint, given the rest of that row. Correct or empty "
                 "the cell; .anomalies(table) finds all such rows"
             )
-        spent = np.zeros(values.shape[1], np.intp)
-        return Forecast(answer.mean, np.sqrt(answer.variance), spent, Tails.normal(len(values)))
+        return _exact(answer.mean, answer.std)
 
     def _judge_rows(self, values: Array, row: RowNamer) -> tuple[Array, Array, Indices]:
         answer = self._completer.complete(values)
         distance = np.where(answer.broken < 0, answer.distance, np.inf)
         culprits = self._completer.culprits(values, answer.broken, np.arange(len(values)))
         return distance, chdtrc(answer.rank.clip(1), distance), culprits
+
+
+def _exact(mean: Array, std: Array) -> Forecast:
+    return Forecast(mean, std, np.zeros(mean.shape[1], np.int16), Tails.normal(len(mean)))
 
 
 def _chunks(columns: Columns, size: int) -> Iterator[tuple[slice, RowNamer]]:

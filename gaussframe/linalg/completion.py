@@ -19,19 +19,22 @@ from gaussframe.variables import Array, Indices
 # A precision matrix loses EPS / pivot² in the answers; below this pivot, each pattern gets a QR.
 LEAST_PIVOT = 3e-5
 
+# Points are sorted by pattern this many cells at a time, which bounds the working memory.
+CHUNK_CELLS = 2**19
+
 # The variance lent to each standardised variable so that exact relations can share out blame.
 NUGGET = 1e-7
 
 
 class Completion(NamedTuple):
-    """Each cell's conditional mean and variance; a given cell keeps its value, with no variance.
+    """Each cell's conditional mean and std; a given cell keeps its value, with a std of 0.
 
     For each point: its squared Mahalanobis distance, the degrees of freedom of that, and a
     variable that breaks an exact relation, or -1.
     """
 
     mean: Array
-    variance: Array
+    std: Array
     distance: Array
     rank: Indices
     broken: Indices
@@ -49,13 +52,12 @@ class Completer:
         self.rank = rank = self.factor.shape[1]
         pivot = qr.diagonal.min(initial=1.0)
         self.well_conditioned = pivot > LEAST_PIVOT
+        self.regular = self.well_conditioned and rank == len(self.scales)
         if not self.well_conditioned:
             return
-        full = rank == len(self.scales)
-        self.order = slice(None) if full else qr.columns
-        self.back = slice(None) if full else qr.columns.argsort()
+        self.order, self.back = qr.columns, qr.columns.argsort()
         whitener = solve_lower(qr.upper[:, :rank].T, np.eye(rank))
-        self.whitener = whitener[:, qr.columns.argsort()] if full else whitener
+        self.whitener = whitener[:, self.back] if self.regular else whitener
         self.precision = self.whitener.T @ self.whitener
         rounding = spread.resolution / self.scales + tolerance(rank) / pivot * (spread.stds > 0)
         self.resolution = rounding[self.order]
@@ -64,8 +66,35 @@ class Completer:
 
     def complete(self, table: Array) -> Completion:
         """Condition each point on its given cells."""
-        if not self.well_conditioned:
-            return self._pattern_by_pattern(table)
+        if not self.regular:
+            return self._tied(table) if self.well_conditioned else self._pattern_by_pattern(table)
+        mean = np.array(table, order="C")
+        std = self.fill(mean)
+        white = (self.whitener / self.scales) @ (mean - self.normal.mean[:, None])
+        rank = self.rank - np.isnan(table).sum(axis=0, dtype=np.int32)
+        distance = np.einsum("ij,ij->j", white, white)
+        return Completion(mean, std, distance, rank, np.full(len(rank), -1))
+
+    def fill(self, table: Array) -> Array:
+        """Fill a C-ordered table in place, under a ``regular`` normal. Returns the stds."""
+        centre, scales, count = self.normal.mean, self.scales, table.shape[1]
+        weights, std = self.precision / scales, np.zeros(table.shape)
+        step = max(256, CHUNK_CELLS // len(table))
+        for start in range(0, count, step):
+            for block in patterns.blocks(np.isnan(table[:, start : start + step])):
+                if not block.holes.size:
+                    continue
+                deviations = table.take(block.points + start, axis=1)
+                deviations -= centre[:, None]
+                scores = block.scores(weights, deviations)
+                means, cov = patterns.conditional(self.precision, block, scores)
+                cells, sizes = block.cells(count), scales.take(block.holes)
+                table.reshape(-1)[start:][cells] = means * sizes + centre.take(block.holes)
+                std.reshape(-1)[start:][cells] = np.sqrt(cov.diagonal().T) * sizes
+        return std
+
+    def _tied(self, table: Array) -> Completion:
+        """Complete the basis, and then take in the variables that it determines."""
         centre, scales = self.normal.mean[:, None], self.scales[:, None]
         standard, empty = patterns.zeroed(((table - centre) / scales)[self.order])
         basis, count = standard[: self.rank], table.shape[1]
@@ -73,22 +102,17 @@ class Completer:
         answer = Completion(
             standard, np.zeros(table.shape), np.zeros(count), rank, np.full(count, -1)
         )
-        tied = self.rank < len(table)
-        if tied:
-            slack = (self.normal.slack[:, None] + EPS * (abs(centre) + abs(table))) / scales
-            slack = np.fmax(slack[self.order], 0.0)
+        slack = (self.normal.slack[:, None] + EPS * (abs(centre) + abs(table))) / scales
+        slack = np.fmax(slack[self.order], 0.0)
         for block, cov in patterns.fill(self.precision, basis, patterns.blocks(empty, self.rank)):
-            if tied:
-                self._apply_relations(answer, block, cov, empty, slack)
-            else:
-                answer.variance.reshape(-1)[block.cells(count)] = cov.diagonal().T
+            self._apply_relations(answer, block, cov, empty, slack)
 
         white = self.whitener @ basis
         mean = standard[self.back] * scales + centre
         np.copyto(mean, table, where=~empty[self.back])
-        broken = np.append(np.arange(len(table))[self.order], -1)[answer.broken]
-        variance = answer.variance[self.back] * scales**2
-        return Completion(mean, variance, np.einsum("ij,ij->j", white, white), rank, broken)
+        broken = np.append(self.order, -1)[answer.broken]
+        std = answer.std[self.back] * scales
+        return Completion(mean, std, np.einsum("ij,ij->j", white, white), rank, broken)
 
     def _apply_relations(
         self, answer: Completion, block: Block, cov: Array, empty: Mask, slack: Array
@@ -108,18 +132,17 @@ class Completer:
         errors += floor[:, None] * (1 + abs(basis).max(axis=0, initial=0.0))
         answer.rank[points] += _eliminate(factor, floors, means, given, seen, errors)
 
-        variances = (factor**2).sum(axis=1)
-        variances[variances <= floors**2] = 0.0
+        stds = np.sqrt((factor**2).sum(axis=1))
+        stds[stds <= floors] = 0.0
         answer.mean[holes, points], answer.mean[rank:, points] = means[:order], means[order:]
-        answer.variance[holes, points] = variances[:order]
-        answer.variance[rank:, points] = variances[order:] * ~seen
+        answer.std[holes, points], answer.std[rank:, points] = stds[:order], stds[order:] * ~seen
         off = seen & (abs(given - means[order:]) > CONTRADICTION * errors)
         answer.broken[points] = np.where(off.any(axis=0), rank + off.argmax(axis=0), -1)
 
     def _pattern_by_pattern(self, table: Array) -> Completion:
         normal, count, empty = self.normal, table.shape[1], np.isnan(table)
         spread = normal.spread.factored.shared()
-        mean, variance, distance = table.copy(), np.zeros(table.shape), np.zeros(count)
+        mean, std, distance = table.copy(), np.zeros(table.shape), np.zeros(count)
         rank, broken = np.zeros(count, np.intp), np.full(count, -1)
         order, starts, _ = patterns.runs(empty)
         for points in np.split(order, starts[1:]):
@@ -129,13 +152,13 @@ class Completer:
             deviations = values - normal.mean[seen, None]
             z = plan.standardise(deviations)
             mean[np.ix_(holes, points)] = normal.mean[holes, None] + plan.cross @ z
-            variance[np.ix_(holes, points)] = plan.spread.stds[:, None] ** 2
+            std[np.ix_(holes, points)] = plan.spread.stds[:, None]
             distance[points], rank[points] = row_norms(z.T) ** 2, len(z)
             if plan.redundant.size:
                 off = plan.violations(deviations, z, normal._errors(seen, values, z))
                 first = seen[plan.redundant[off.argmax(axis=0)]]
                 broken[points] = np.where(off.any(axis=0), first, -1)
-        return Completion(mean, variance, distance, rank, broken)
+        return Completion(mean, std, distance, rank, broken)
 
     def culprits(self, table: Array, broken: Indices, suspects: Indices) -> Indices:
         """For each point, which of the ``suspects`` lowers the distance most when it is emptied."""

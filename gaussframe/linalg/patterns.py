@@ -18,6 +18,9 @@ Mask = NDArray[np.bool_]
 # A pattern gets a block of its own once that saves this many operations: the cost of the calls.
 OWN_BLOCK = 30_000
 
+# Among many points, this many are polled to see whether patterns repeat enough to sort by them.
+POLLED = 512
+
 # Numbers in the largest array of a block, chosen to stay in the cache.
 BLOCK_SIZE = 2**17
 
@@ -41,6 +44,15 @@ class Block(NamedTuple):
     def cells(self, count: int) -> Indices:
         """The flat positions of the empty cells in a C-ordered table of ``count`` points."""
         return self.holes * count + self.points
+
+    def scores(self, matrix: Array, values: Array) -> Array:
+        """``matrix @ values`` in the holes, for these points alone. Their holes are zeroed."""
+        if self.shared:
+            values[self.holes[:, 0]] = 0.0
+            return matrix[self.holes[:, 0]] @ values
+        cells = self.holes * len(self.points) + np.arange(len(self.points))
+        values.reshape(-1)[cells] = 0.0
+        return (matrix @ values).take(cells)
 
 
 def runs(empty: Mask) -> tuple[Indices, Indices, Indices]:
@@ -66,16 +78,21 @@ def blocks(empty: Mask, size: int | None = None) -> Iterator[Block]:
     if empty.shape[1] == 1:
         yield Block(np.zeros(1, np.intp), np.flatnonzero(holed)[:, None])
         return
-    order, starts, lengths = runs(empty)
     counts = holed.sum(axis=0, dtype=np.min_scalar_type(len(empty)))
-    orders = counts[order[starts]].astype(float)
-    common = (lengths - 1) * (orders**3 + 20 * len(empty)) > OWN_BLOCK
-    for start, length in zip(starts[common], lengths[common], strict=True):
-        yield Block(order[start : start + length], np.flatnonzero(holed[:, order[start]])[:, None])
+    stride = len(counts) // POLLED
+    if stride >= 8 and len(runs(empty[:, ::stride].copy())[1]) > 0.8 * POLLED:
+        rare = np.arange(len(counts))
+    else:
+        order, starts, lengths = runs(empty)
+        orders = counts[order[starts]].astype(float)
+        common = (lengths - 1) * (orders**3 + 20 * len(empty)) > OWN_BLOCK
+        for start, length in zip(starts[common].tolist(), lengths[common].tolist(), strict=True):
+            yield Block(order[start : start + length], holed[:, order[start]].nonzero()[0][:, None])
+        rare = np.sort(order[np.repeat(~common, lengths)])
 
-    rare = np.sort(order[np.repeat(~common, lengths)])
     rare = rare[counts[rare].argsort(kind="stable")]
-    positions = np.flatnonzero(holed.T[rare]) % max(len(holed), 1)
+    positions = np.flatnonzero(holed.T[rare])
+    positions -= positions // max(len(holed), 1) * len(holed)  # several times as fast as %
     for holes, many in enumerate(np.bincount(counts[rare]).tolist()):
         if not many:
             continue
@@ -107,16 +124,20 @@ def inverses(batch: Array) -> Array:
     return batch
 
 
+def conditional(precision: Array, block: Block, scores: Array) -> tuple[Array, Array]:
+    """The means and covariances of a block's holes, from ``precision @ table`` in those cells."""
+    cov = inverses(submatrices(precision, block.holes))
+    if block.shared:
+        return -cov[:, :, 0] @ scores, cov
+    return np.einsum("ijp,jp->ip", cov, -scores), cov
+
+
 def fill(precision: Array, table: Array, parts: Iterable[Block]) -> Iterator[tuple[Block, Array]]:
     """Write conditional means into the holes, which hold zeros; yield each block's covariances."""
     scores, flat = precision @ table, table.reshape(-1)
     for block in parts:
         cells = block.cells(table.shape[1])
-        cov = inverses(submatrices(precision, block.holes))
-        if block.shared:
-            flat[cells] = -cov[:, :, 0] @ scores.take(cells)
-        else:
-            flat[cells] = -np.einsum("ijp,jp->ip", cov, scores.take(cells))
+        flat[cells], cov = conditional(precision, block, scores.take(cells))
         yield block, cov
 
 
@@ -124,7 +145,9 @@ def zeroed(table: Array) -> tuple[Array, Mask]:
     """A C-ordered copy with zeros for NaN, and where they were."""
     table = np.ascontiguousarray(table)
     # Each of fmax and fmin passes over NaN, and neither branches as np.where does.
-    return np.fmax(table, 0.0) + np.fmin(table, 0.0), np.isnan(table)
+    values = np.fmax(table, 0.0)
+    values += np.fmin(table, 0.0)
+    return values, np.isnan(table)
 
 
 class Residuals(NamedTuple):

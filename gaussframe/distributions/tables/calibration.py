@@ -46,35 +46,38 @@ class Calibration(Frozen):
         """The degrees of freedom that conditioning on this many cells uses up."""
         return rank * self.classical
 
-    def scales(self, variance: Array, distance: Array, rank: Indices) -> Array:
-        """The scale of Student's t for each cell of a (variables, rows) table of variances."""
+    def scales(self, std: Array, distance: Array, rank: Indices) -> Array:
+        """The scale of Student's t for each cell of a (variables, rows) table of claimed stds."""
         rows = self.rows[:, None]
-        if self.classical:
-            dof = np.maximum(rows - 1 - rank, 1.0)
-            squares = variance / dof
-        else:
-            dof = rows - 1
-            squares = variance * self._ratios(variance) / (dof + rank)
-        squares *= rows + 1 + distance
+        dof = np.maximum(rows - 1 - rank, 1.0) if self.classical else rows - 1
+        inflation = rows + 1 + distance
+        inflation /= dof if self.classical else dof + rank
+        scale = np.sqrt(inflation, out=inflation)
+        scale *= std
+        if not self.classical:
+            scale *= self._ratios(std)
         beyond = np.sqrt(distance) - self._horizons[np.minimum(rank, len(self.rows))]
-        squares *= 1 + (DOUBT * beyond.clip(0)) ** 2
+        far = np.flatnonzero(beyond > 0)
+        scale[:, far] *= np.hypot(1, DOUBT * beyond[far])
         if (scant := dof < LEAST_DOF).any():
             # Forecasts take no fewer than LEAST_DOF; this keeps the 95% interval as wide as is due.
             stretch = np.ones(dof.shape)
             stretch[scant] = stdtrit(dof[scant], 0.975) / stdtrit(LEAST_DOF, 0.975)
-            squares *= stretch**2
-        return np.sqrt(squares, out=squares)
+            scale *= stretch
+        return scale
 
-    def _ratios(self, variance: Array) -> Array:
-        """Interpolate between the ends, by how far the variance has come down on a log scale."""
+    def _ratios(self, std: Array) -> Array:
+        """True over claimed std, between the ends by how far the latter is down on a log scale."""
         widest, narrowest = self.widest[:, None], self.narrowest[:, None]
-        remaining = np.log(np.maximum(variance / narrowest, 1.0))
+        remaining = std.clip(np.sqrt(narrowest), np.sqrt(widest))
+        remaining /= np.sqrt(narrowest)
+        np.log(remaining, out=remaining)
         remaining /= np.maximum(np.log(widest / narrowest), 1e-6)
-        np.minimum(remaining, 1.0, out=remaining)
         for members in self._families:
             remaining[members] = remaining[members].max(axis=0)
         remaining *= np.log(self.alone / self.informed)[:, None]
-        return np.exp(remaining, out=remaining) * self.informed[:, None]
+        remaining += np.log(self.informed)[:, None] / 2
+        return np.exp(remaining, out=remaining)
 
     @cached_property
     def _families(self) -> list[Indices]:

@@ -134,21 +134,26 @@ class FittedGaussian(RowWise, Distribution):
 
         at, calibration = self.layout.indices([target]), self._predictor.calibration
         rank = np.count_nonzero(~np.isnan(self._given)) + 1 + np.arange(len(table["std"]))
-        variances = np.zeros((len(self._given), len(rank)))
-        variances[self._shown[at]] = table["std"] ** 2
-        typical = Forecast(
+        stds = np.zeros((len(self._given), len(rank)))
+        stds[self._shown[at]] = table["std"]
+        typical = Forecast.of_scale(
             forecast.median[at].repeat(len(rank), axis=1),
-            calibration.scales(variances, rank.astype(float), rank)[self._shown[at]],
+            calibration.scales(stds, rank.astype(float), rank)[self._shown[at]],
             calibration.spent(rank),
             forecast.tails.take(at),
         )
         note = f"Before any of these, the std of {target} is {self.std[target]:.5g}."
-        return Table({**table, "std": typical.stds()[0]}, [note])
+        return Table({**table, "std": typical.moments()[1][0]}, [note])
 
     @cached_property
     def _shown(self) -> Indices:
         """Where these variables lie among all that were fitted."""
         return self._predictor.gaussian.layout.indices(self.names)
+
+    @property
+    def _untouched(self) -> bool:
+        """Whether this is the whole fit, with nothing observed, so that tables need no copying."""
+        return self.names == self._predictor.gaussian.names and not self._readings.size
 
     @cached_property
     def _completer(self) -> Completer:
@@ -162,6 +167,8 @@ class FittedGaussian(RowWise, Distribution):
 
     def _with_observations(self, values: Array, row: RowNamer) -> Array:
         """A table for the completer: these rows on the scale modelled, and what was observed."""
+        if self._untouched and not self._predictor.logged.any():
+            return values
         known = np.concatenate([self._given, self._readings[1]])
         table = np.repeat(known[:, None], values.shape[1], axis=1)
         table[self._shown] = values
@@ -173,7 +180,7 @@ class FittedGaussian(RowWise, Distribution):
     def _forecast_with_breaches(self, values: Array, row: RowNamer) -> tuple[Forecast, bool]:
         table = self._with_observations(values, row)
         forecast, breach = self._predictor.forecast(self._completer, table, self._readings)
-        forecast = forecast.take(self._shown)
+        forecast = forecast if self._untouched else forecast.take(self._shown)
         if forecast.tails.logged.any():
             np.copyto(forecast.median, values, where=~np.isnan(values))
         return forecast, breach
@@ -202,10 +209,10 @@ class FittedGaussian(RowWise, Distribution):
         return Joint(self._forecast, self.gaussian.factor)
 
     def _means(self) -> Array:
-        return self._forecast.means()[:, 0]
+        return self._forecast.moments()[0][:, 0]
 
     def _stds(self) -> Array:
-        return self._forecast.stds()[:, 0]
+        return self._forecast.moments()[1][:, 0]
 
     def _quantiles(self, fraction: float) -> Array:
         return self._forecast.quantiles(fraction)[:, 0]

@@ -20,7 +20,7 @@ class Joint:
 
     def __init__(self, forecast: Forecast, factor: Array) -> None:
         self.forecast, self.logged = forecast, forecast.tails.logged
-        self.median, self.scale = forecast.median[:, 0], forecast.scale[:, 0]
+        self.median, self.scale = forecast.median[:, 0], forecast.scales()[:, 0]
         self.dof = forecast.dof(forecast.spent)[:, 0]
         lengths = row_norms(factor)
         self.varies = (lengths > 0) & (self.scale > 0)
@@ -29,10 +29,10 @@ class Joint:
 
     def covariance(self) -> Array:
         """With the moments of the matching lognormal for a logged variable."""
-        linear = self.forecast.linear_stds() * self.factor
+        linear = self.forecast.width * self.factor
         cov, both = linear @ linear.T, np.ix_(self.logged, self.logged)
         cov[both] = np.expm1(cov[both].clip(max=LARGEST_EXPONENT))
-        sizes = np.where(self.logged, self.forecast.means()[:, 0], 1.0)
+        sizes = np.where(self.logged, self.forecast.moments()[0][:, 0], 1.0)
         return cov * sizes * sizes[:, None]
 
     def draw(self, count: int, rng: "np.random.Generator") -> Array:

@@ -42,15 +42,16 @@ class Predictor(Frozen):
         size = len(self.logged)
         answer = completer.complete(table)
         median = answer.mean[:size]
-        scale = self.calibration.scales(answer.variance[:size], answer.distance, answer.rank)
+        scale = self.calibration.scales(answer.std[:size], answer.distance, answer.rank)
         if (broken := np.flatnonzero(answer.broken >= 0)).size:
             doubt = UNPRECEDENTED * np.asarray(self.gaussian.std)[:, None]
             scale[:, broken] = np.hypot(scale[:, broken], doubt * np.isnan(table[:size, broken]))
         self._discount_wild_cells(completer, table, median, scale)
         median[self.logged] = bounded_exp(median[self.logged])
-        forecast = Forecast(median, scale, self.calibration.spent(answer.rank), self.tails)
+        spent = self.calibration.spent(answer.rank)
+        forecast = Forecast.of_scale(median, scale, spent, self.tails)
         if readings.size:
-            _respect_readings(forecast, answer.variance, readings)
+            _respect_readings(forecast, answer.std**2, readings)
         return forecast, bool(broken.size)
 
     def _discount_wild_cells(
@@ -79,9 +80,9 @@ def _respect_readings(forecast: Forecast, variance: Array, readings: Array) -> N
     """Take the fit's error back out of the share of a variable's precision that readings gave."""
     positions, _, stds = readings[:, readings[2] > 0]
     precisions = np.bincount(positions.astype(np.intp), stds**-2.0)
-    widened = forecast.linear_stds() ** 2
+    widened = forecast.width**2
     for at in np.flatnonzero(precisions):
         rows = variance[at] > 0
         claimed = variance[at, rows]
         share = (claimed * precisions[at]).clip(max=1)
-        forecast.scale[at, rows] /= np.sqrt(1 - share + share * widened[at, rows] / claimed)
+        forecast.width[at, rows] /= np.sqrt(1 - share + share * widened[at, rows] / claimed)
