@@ -14,7 +14,7 @@ from gaussframe.backends.mcmc.rounds import sample, too_large
 
 # For an ESS of 1,000. More walkers make larger batches, but each must forget its start, so more
 # than this would run past that ESS. The number grows with the square root of the ESS.
-WALKERS = 44
+WALKERS = 36
 LEAST_WALKERS, MOST_WALKERS = 16, 4096
 
 

@@ -49,7 +49,7 @@ class SMC:
         # Tempering can lose a mode that is narrow, so some chains start at each that is known.
         start = basins.seeds(count // 2 if powers[-1] == 1 else count)
         start = np.vstack([start, rng.permutation(particles)[: count - len(start)]])
-        note = f"smc tempered in {len(powers) - 1} steps."
+        note = f"smc tempered in {len(powers) - 1} step{'s' * (len(powers) > 2)}."
         if powers[-1] < 1:
             note = f"smc stopped tempering at a power of {powers[-1]:.2g}, and began at the modes."
         for answer in sample(problem, settings, basins, start, Kernel.walk, needs_evidence=True):

@@ -7,7 +7,14 @@ from scipy.special import chdtri
 
 import gaussframe as gf
 from gaussframe.backends.importance.weights import log_sum
-from gaussframe.backends.mcmc.guide import Guide, Patch, core_freedom, defence, fit_patch
+from gaussframe.backends.mcmc.guide import (
+    Guide,
+    Patch,
+    core_freedom,
+    defence,
+    fit_patch,
+    plain_patch,
+)
 
 # A mode whose Laplace mass is below exp(-this) of the best one's is given no chains of its own.
 SLIGHT = 14.0
@@ -19,7 +26,7 @@ CORE = 0.8
 # there, unless that mass is too small for draws to show.
 LEAST_SHARE, VISIBLE_MASS = 0.5, 0.01
 # A guide gives way to a simpler or newer one unless its mean log density is this much higher.
-CLEAR_GAIN = 0.1
+CLEAR_GAIN = 0.05
 
 
 class Basins:
@@ -64,14 +71,15 @@ class Basins:
         return Guide.defended([1], [self._laplace], defence(self._centers, self._factors, z))
 
     def fit_guide(self, z: np.ndarray, last: Guide, rng: np.random.Generator) -> Guide:
-        """A guide for the draws ``z`` (draws, chains, dim): one patch, one a mode, or the last.
+        """A guide for the draws ``z`` (draws, chains, dim).
 
-        Chains that were held out of the fit choose among them.
+        Chains that were held out of the fit choose among a plain patch, a charted one, one for
+        each mode, and the ``last`` guide.
         """
         held = rng.permutation(z.shape[1]) < z.shape[1] // 5
         train, test = np.vstack(z[:, ~held]), np.vstack(z[:: len(z) // 16 + 1, held])
         tails = defence(self._centers, self._factors, np.vstack(z))
-        guides = []
+        guides = [Guide.defended([1], [plain_patch(train)], tails)]
         if whole := fit_patch(self._problem, train, np.ones(len(train)), rng):
             guides.append(Guide.defended([1], [whole], tails))
         if len(self) > 1:

@@ -1,64 +1,93 @@
 """A density fitted to the chains, and proposals that are reversible with respect to it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 import gaussframe as gf
-from gaussframe.backends.importance.mixture import Mixture
 from gaussframe.backends.importance.natural import natural_coordinates
 from gaussframe.backends.importance.proposal import Chart, fit_chart
 from gaussframe.backends.importance.weights import effective_size, log_sum
 
 # A fit is given about this many points at most.
 MOST_POINTS = 5000
-# A heavy-tailed patch keeps the ratio of posterior to guide bounded, so that no chain sticks.
-DEFENCE_SHARE, DEFENCE_FREEDOM = 0.06, 3.0
+# Heavy tails keep the ratio of posterior to guide bounded: in a halo about each fitted component,
+# and in a defensive patch (Hesterberg 1995) that trusts no chart.
+HEAVY_FREEDOM, DEFENCE_SHARE = 3.0, 0.04
+HALO_SHARE, HALO_SCALE = 0.1, 1.5
+# Chains stick where the guide is too narrow, and lose little where it is too wide.
+WIDENING = 1.05
 
 
 @attrs.frozen(eq=False, slots=False)
 class Patch:
-    """A mixture of Student-t densities, in the coordinates of a chart."""
+    """A mixture of Student-t densities, in the coordinates of a chart, or else in the problem's."""
 
-    chart: Chart
-    freedom: float
+    shares: np.ndarray
+    centers: np.ndarray
+    factors: np.ndarray
+    freedoms: np.ndarray
+    chart: Chart | None = None
 
     @classmethod
-    def of(cls, centers: Sequence, factors: Sequence, shares: Sequence, freedom: float) -> "Patch":
-        """Components in the problem's own coordinates."""
-        mixture = Mixture(np.divide(shares, np.sum(shares)), np.array(centers), np.array(factors))
-        return cls(Chart((), mixture), freedom)
+    def of(cls, centers: ArrayLike, factors: ArrayLike, shares: ArrayLike, freedom: float) -> Self:
+        shares = np.divide(shares, np.sum(shares))
+        return cls(shares, np.array(centers), np.array(factors), np.full(len(shares), freedom))
+
+    @classmethod
+    def haloed(
+        cls,
+        centers: np.ndarray,
+        factors: np.ndarray,
+        shares: np.ndarray,
+        chart: Chart | None = None,
+    ) -> Self:
+        """Each component as a nearly Gaussian core, and a halo that keeps chains from sticking."""
+        return cls(
+            np.outer([1 - HALO_SHARE, HALO_SHARE], shares / shares.sum()).ravel(),
+            np.vstack([centers, centers]),
+            np.vstack([WIDENING * factors, HALO_SCALE * factors]),
+            np.repeat([core_freedom(centers.shape[1]), HEAVY_FREEDOM], len(shares)),
+            chart,
+        )
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        return np.linalg.inv(self.chart.mixture.factors).mT
+        return np.linalg.inv(self.factors).mT
 
     @cached_property
     def _log_heights(self) -> np.ndarray:
-        mixture, half = self.chart.mixture, self.chart.mixture.centers.shape[1] / 2
-        constant = gammaln(self.freedom / 2 + half) - gammaln(self.freedom / 2)
-        log_volumes = np.linalg.slogdet(mixture.factors)[1] + half * np.log(np.pi * self.freedom)
-        return (np.log(mixture.shares) + constant - log_volumes)[:, None]
+        half = self.centers.shape[1] / 2
+        constants = gammaln(self.freedoms / 2 + half) - gammaln(self.freedoms / 2)
+        log_volumes = np.linalg.slogdet(self.factors)[1] + half * np.log(np.pi * self.freedoms)
+        return (np.log(self.shares) + constants - log_volumes)[:, None]
+
+    def _forward(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        return self.chart.forward(z) if self.chart else (z, 0.0)
+
+    def _inverse(self, y: np.ndarray) -> np.ndarray:
+        return self.chart.inverse(y) if self.chart else y
 
     def parts(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each component's log density at chart coordinates, and squared distance, both (k, n)."""
-        whitened = (y - self.chart.mixture.centers[:, None]) @ self._whitening
-        squares = np.einsum("knd,knd->kn", whitened, whitened)
-        decay = (self.freedom + y.shape[1]) / 2 * np.log1p(squares / self.freedom)
+        whitened = (y - self.centers[:, None]) @ self._whitening
+        squares, freedoms = np.einsum("knd,knd->kn", whitened, whitened), self.freedoms[:, None]
+        decay = (freedoms + y.shape[1]) / 2 * np.log1p(squares / freedoms)
         return self._log_heights - decay, squares
 
     def log_density(self, z: np.ndarray) -> np.ndarray:
-        y, log_jacobian = self.chart.forward(z)
+        y, log_jacobian = self._forward(z)
         return np.fmax(log_sum(self.parts(y)[0]) + log_jacobian, -np.inf)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        mixture = self.chart.mixture
-        chosen = rng.choice(len(mixture.shares), count, p=mixture.shares)
-        scales = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
-        return self.chart.inverse(mixture.centers[chosen] + scales * self._noise(chosen, rng))
+        chosen = rng.choice(len(self.shares), count, p=self.shares)
+        variances = self.freedoms[chosen] / rng.chisquare(self.freedoms[chosen])
+        return self._inverse(self.centers[chosen] + self._noise(chosen, variances, rng))
 
     def nudge(self, z: np.ndarray, angles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A Crank-Nicolson step (Cotter et al. 2013) within each point's component.
@@ -66,20 +95,21 @@ class Patch:
         Drawing the component, and the scale that makes it Gaussian, from their distribution
         given the point keeps the step reversible with respect to the whole mixture.
         """
-        y = self.chart.forward(z)[0]
+        y = self._forward(z)[0]
         log_parts, squares = self.parts(y)
         chosen = _choose(log_parts, rng)
-        spread = self.freedom + squares[chosen, np.arange(len(y))]
-        scales = np.sqrt(spread / rng.chisquare(self.freedom + y.shape[1], len(y)))[:, None]
-        centers, noise = self.chart.mixture.centers[chosen], scales * self._noise(chosen, rng)
-        return self.chart.inverse(centers + np.cos(angles) * (y - centers) + np.sin(angles) * noise)
+        spreads = self.freedoms[chosen] + squares[chosen, np.arange(len(y))]
+        variances = spreads / rng.chisquare(self.freedoms[chosen] + y.shape[1])
+        centers, noise = self.centers[chosen], self._noise(chosen, variances, rng)
+        return self._inverse(centers + np.cos(angles) * (y - centers) + np.sin(angles) * noise)
 
-    def _noise(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        factors = self.chart.mixture.factors
-        noise = rng.standard_normal((len(chosen), factors.shape[1]))
+    def _noise(
+        self, chosen: np.ndarray, variances: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        noise = rng.standard_normal((len(chosen), self.centers.shape[1]))
         for k in np.unique(chosen):
-            noise[chosen == k] = noise[chosen == k] @ factors[k].T
-        return noise
+            noise[chosen == k] = noise[chosen == k] @ self.factors[k].T
+        return np.sqrt(variances)[:, None] * noise
 
 
 @attrs.frozen(eq=False)
@@ -145,18 +175,27 @@ def fit_patch(
         chart = fit_chart(z, weights / weights.sum(), natural_coordinates(problem, z))
     except np.linalg.LinAlgError:
         return None
-    return Patch(chart, core_freedom(z.shape[1]))
+    return Patch.haloed(chart.mixture.centers, chart.mixture.factors, chart.mixture.shares, chart)
 
 
-def defence(centers: Sequence, factors: Sequence, z: np.ndarray) -> Patch:
+def plain_patch(z: np.ndarray) -> Patch:
+    """One component a little wider than the points, which short chains cannot overfit."""
+    return Patch.haloed(z.mean(axis=0)[None], WIDENING * _spread(z)[None], np.ones(1))
+
+
+def defence(centers: Collection, factors: Collection, z: np.ndarray) -> Patch:
     """Heavy tails about the given components, about the points ``z`` and about the prior."""
     dim, count = z.shape[1], len(centers)
-    spread = np.linalg.qr((z - z.mean(axis=0)) / np.sqrt(len(z)), mode="r").T
-    if len(z) <= dim or not (np.abs(spread.diagonal()) > 1e-15).all():
-        spread = np.eye(dim)
     return Patch.of(
         [*centers, z.mean(axis=0), np.zeros(dim)],
-        [*factors, spread, np.eye(dim)],
+        [*factors, _spread(z), np.eye(dim)],
         [*[2 / max(count, 1)] * count, 2, 1],
-        DEFENCE_FREEDOM,
+        HEAVY_FREEDOM,
     )
+
+
+def _spread(z: np.ndarray) -> np.ndarray:
+    """A factor of the points' covariance, or of the prior's if they do not span the space."""
+    factor = np.linalg.qr((z - z.mean(axis=0)) / np.sqrt(len(z)), mode="r").T
+    spans = len(z) > z.shape[1] and (np.abs(factor.diagonal()) > 1e-15).all()
+    return factor if spans else np.eye(z.shape[1])

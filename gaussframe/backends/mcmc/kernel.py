@@ -17,6 +17,8 @@ ANGLE_SPREAD = 0.7
 RIGHT_ANGLE = np.pi / 2
 # Neither kind of step is ever left out: jumps join the modes, and nudges reach past the guide.
 JUMP_SHARES = 0.2, 0.85
+# Within those limits, the share of steps that jump is this times the share of jumps accepted.
+JUMP_EAGERNESS = 1.3
 # Jumps do not depend on the chains, so they are drawn about this many at a time.
 JUMP_STOCK = 1024
 
@@ -121,7 +123,7 @@ class Kernel:
                 break
         if jumps:
             state, rate = self.step(state, jump=True)
-            self.jump_share = float(np.clip(2 * rate, *JUMP_SHARES))
+            self.jump_share = float(np.clip(JUMP_EAGERNESS * rate, *JUMP_SHARES))
         return state
 
     def walk(self, state: State) -> Iterator[State]:

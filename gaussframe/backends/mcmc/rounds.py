@@ -6,6 +6,7 @@ the guide cannot bias it.
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -18,21 +19,32 @@ Walk = Callable[[Kernel, State], Iterator[State]]
 
 # Beyond this, chains without gradients cannot learn a covariance within any likely budget.
 MOST_DIMENSIONS = 200
-# The standard error wanted of the log evidence: an error of 0.1 is then four of them.
+# The standard error wanted of the log evidence at an ESS of 1,000 or more: a quarter of 0.1.
 EVIDENCE_ERROR = 0.025
 # The leading share of a round that is dropped, as the guide was fitted to where it began.
 BURN_IN = 0.1
+# The evidence is weighed on at most this many states of each chain.
+BRIDGE_STATES = 128
 # A round is thinned to keep at most this many states, or this many for each effective draw wanted.
 MOST_STATES, STATES_PER_DRAW = 512, 8
-# An ensemble passes only once each of its chains holds about this many effective draws.
-DRAWS_PER_CHAIN = 22
-# Heavy tails make a standard deviation noisy; for its sake a round runs up to this much longer.
-MOST_EXTRA = 6.0
+# An ensemble passes only once each of its chains holds this many effective draws.
+LEAST_DRAWS_PER_CHAIN = 20
+# A standard deviation's error grows with the variance of the standardised squares, 2 for a
+# Gaussian. Their ESS must be the one wanted at the first figure, and at most the second times that.
+USUAL_VARIANCE_OF_SQUARES, MOST_EXTRA = 4.0, 6.0
+# The least of many quick estimates of an ESS is low by about this factor.
+QUICK_ESS_NOISE = 1.5
+# Chains that fall short by more than this factor are neither judged closely nor let pass.
+NEARLY = 2.0
 # A round goes on, and is not given a new guide, if it needs at most this many times all the steps
 # before it: a new guide may be no better, and starts from nothing.
-PATIENCE = 4
+PATIENCE = 2.5
+# When the budget allows fewer steps than this, the chains answer as they are.
+LAST_STEPS = 16
 # Each round is at least this share of all the steps before it.
 GROWTH = 0.6
+# Chains aim this far past the length that they seem to need, and further after a refused answer.
+MARGIN, AFTER_REFUSAL = 1.05, 1.25
 
 
 def too_large(problem: gf.Problem) -> str | None:
@@ -61,9 +73,10 @@ def sample(
         chains.extend(steps)
         while joined:
             shortfall = chains.shortfall()
-            if shortfall <= 1 or chains.affordable < chains.steps / 4:
+            if shortfall <= 1 or chains.affordable < max(chains.steps / 4, LAST_STEPS):
                 yield chains.answer(basins, shortfall, needs_evidence)
-            needed = chains.steps * max(1.05 * shortfall, 1.25)
+                shortfall = max(shortfall, AFTER_REFUSAL)
+            needed = chains.steps * shortfall * MARGIN
             if PATIENCE * (spent + steps) < needed < 2 * chains.affordable:
                 break
             # Short chains misjudge what they lack, so they are looked at again before long.
@@ -83,13 +96,14 @@ class Round:
         self._kernel, self._problem, self._states = kernel, kernel.problem, states
         self._count, self._ess = count, ess
         self._capacity = max(MOST_STATES, STATES_PER_DRAW * ess / count)
+        self._evidence_error = EVIDENCE_ERROR * np.sqrt(max(1000 / ess, 1))
         self._kept: list[State] = []
         self._stride, self.steps = 1, 0
 
     @property
     def affordable(self) -> float:
-        """The steps that the budget allows, with some left to weigh the evidence."""
-        return max(0.8 * self._problem.remaining / self._count, 4)
+        """The steps that the budget allows."""
+        return self._problem.remaining / self._count
 
     def extend(self, steps: float) -> None:
         for state in islice(self._states, max(int(min(steps, self.affordable)), 1)):
@@ -108,42 +122,38 @@ class Round:
         x = self.points - self.points[0, 0]
         x = (x - x.mean(axis=(0, 1))) / x.std(axis=(0, 1))
         x = x[..., np.isfinite(x).all(axis=(0, 1))]
-        wanted = max(self._ess, DRAWS_PER_CHAIN * self._count)
-        # Squares of a Gaussian have a variance of 2; up to twice that is let pass.
-        extra = np.clip(np.var(x**2, axis=(0, 1)) / 4 * self._ess / wanted, 1, MOST_EXTRA)
-        ratios = np.append(wanted / _quick_ess(x), wanted * extra / _quick_ess(x**2))
-        return float(np.max(ratios, initial=0))
+        wanted = max(self._ess, LEAST_DRAWS_PER_CHAIN * self._count)
+        for_means = np.max(wanted / _quick_ess(x), initial=0)
+        extra = np.minimum(np.var(x**2, axis=(0, 1)) / USUAL_VARIANCE_OF_SQUARES, MOST_EXTRA)
+        for_spreads = np.max(self._ess * extra / _quick_ess(x**2), initial=0)
+        # Near the end, the dearer and steadier estimate that will judge the answer has most say.
+        if for_means < NEARLY and (found := self._chains().judge(self._problem.prior, 0).ess):
+            for_means = max(wanted / found, for_means / QUICK_ESS_NOISE)
+        return float(max(for_means, for_spreads))
 
     def answer(self, basins: Basins, shortfall: float, needs_evidence: bool) -> gf.Chains:
         """The chains, with their evidence if it is good enough or ``needs_evidence``."""
-        stride = len(self.z) // 64 + 1
+        stride = len(self.z) // BRIDGE_STATES + 1
         z, values = np.vstack(self.z[::stride]), self.values[::stride]
-        log_evidence, error = self._weigh(z, values)
+        along = values - self._kernel.guide.log_density(z).reshape(values.shape)
+        log_evidence, error = bridge(along, np.concatenate(self._kernel.log_weights))
         doubt = basins.lost(z, log_evidence) if error < np.inf else None
-        # With no evidence at all, nothing shows that the modes have their right shares.
-        if error > EVIDENCE_ERROR and (needs_evidence or (error == np.inf and len(basins) > 1)):
+        # Evidence that is nearly good enough is worth waiting for. With none at all, nothing shows
+        # that the modes have their right shares.
+        waits = error < NEARLY * self._evidence_error or (error == np.inf and len(basins) > 1)
+        if error > self._evidence_error and (needs_evidence or waits):
             doubt = doubt or f"its log evidence had a standard error of {error:.2g}"
-        if shortfall > 2:
+        if shortfall > NEARLY:
             doubt = doubt or f"its chains needed to be about {shortfall:.0f} times as long"
-        known = error <= EVIDENCE_ERROR or (needs_evidence and error < np.inf)
-        return gf.Chains(
-            self.points.swapaxes(0, 1),
-            ensemble=True,
+        known = error <= self._evidence_error or (needs_evidence and error < np.inf)
+        return self._chains(
             log_evidence=log_evidence if known else None,
             log_evidence_error=error if known else None,
             doubt=doubt,
         )
 
-    def _weigh(self, z: np.ndarray, values: np.ndarray) -> tuple[float, float]:
-        """The log evidence and its error, from the jumps that were tried, and more if need be."""
-        kernel = self._kernel
-        along = values - kernel.guide.log_density(z).reshape(values.shape)
-        log_evidence, error = bridge(along, np.concatenate(kernel.log_weights))
-        if EVIDENCE_ERROR < error < 1.5 * EVIDENCE_ERROR:
-            for _ in range(int(min(self.steps, self.affordable) / 2)):
-                kernel.log_density(kernel.jump(self.last.z)[0])
-            return bridge(along, np.concatenate(kernel.log_weights))
-        return log_evidence, error
+    def _chains(self, **findings: Any) -> gf.Chains:
+        return gf.Chains(self.points.swapaxes(0, 1), ensemble=True, **findings)
 
 
 def _quick_ess(series: np.ndarray) -> np.ndarray:
