@@ -217,6 +217,9 @@ class Gaussian(ExactRowWise, Distribution):
             and (self._normal.spread == other._normal.spread or np.array_equal(self.cov, other.cov))
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"layout": self.layout, "_normal": self._normal.formed}
+
     def __hash__(self) -> int:
         return hash(self.layout)
 

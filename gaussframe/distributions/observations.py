@@ -1,5 +1,6 @@
 """What stands to the right of ``gaussian |``: exact values, noisy readings and gaps."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -53,32 +54,30 @@ class Observations(NamedTuple):
 
 def read_observations(layout: Layout, observations: Mapping[str, Any]) -> Observations:
     """Check a user's mapping of variables or elements to values, and drop what is missing."""
-    indices: list[int] = []
-    values: list[float] = []
-    noise: dict[int, float] = {}
+    values, noise = np.full(layout.size, np.nan), np.full(layout.size, np.nan)
     for name, given in observations.items():
         at, shape = layout.locate(name)
-        if isinstance(given, float) and not shape and abs(given) != np.inf:
-            values.append(given)
-        elif isinstance(given, Measured):
-            stds = np.broadcast_to(given.std, given.value.shape)
-            noise.update(enumerate(_flat(stds, name, shape), len(values)))
-            values += _flat(given.value, name, shape)
-        else:
-            values += _flat(_exact(given, name), name, shape)
-        indices += range(at.start, at.stop)
+        plain = isinstance(given, float) and not shape and not math.isinf(given)
+        if plain and math.isnan(values[at.start]):
+            values[at.start] = given
+            continue
+        measured = isinstance(given, Measured)
+        flat = _flat(given.value if measured else _exact(given, name), name, shape)
+        seen = ~np.isnan(flat)
+        if np.count_nonzero(twice := seen & ~np.isnan(values[at])):
+            raise InvalidValueError(
+                f"{layout.labels[at.start + twice.argmax()]!r} is observed twice, alone and with "
+                "its array; give it once"
+            )
+        np.copyto(values[at], flat, where=seen)
+        if measured:
+            np.copyto(noise[at], given.std.ravel(), where=seen)
 
-    stds, leaves = np.zeros(len(values)), np.ones(len(values), bool)
-    stds[list(noise)], leaves[list(noise)] = list(noise.values()), False
-    flat, places = np.array(values, float), np.array(indices, np.intp)
-    order = np.argsort(places, kind="stable")
-    order = order[~np.isnan(flat[order])]
-    places = places[order]
-    if (twice := places[1:][places[1:] == places[:-1]]).size:
-        raise InvalidValueError(
-            f"{layout.labels[twice[0]]!r} is observed twice, alone and with its array; give it once"
-        )
-    return Observations(places, flat[order], stds[order], leaves[order])
+    indices = np.flatnonzero(~np.isnan(values))
+    stds = noise[indices]
+    leaves = np.isnan(stds)
+    stds[leaves] = 0.0
+    return Observations(indices, values[indices], stds, leaves)
 
 
 def _exact(given: Any, name: str) -> Array:
@@ -94,13 +93,13 @@ def _exact(given: Any, name: str) -> Array:
     return as_array(given, f"the value of {name!r}", missing=True)
 
 
-def _flat(array: Array, name: str, shape: Shape) -> list[float]:
+def _flat(array: Array, name: str, shape: Shape) -> Array:
     if array.shape != shape and (array.ndim or not np.isnan(array)):
         raise InvalidValueError(
             f"the value of {name!r} has shape {array.shape}; the variable has shape {shape}. "
             + ("Put NaN where an element was not observed" if shape else "Give one number")
         )
-    return np.broadcast_to(array, shape).ravel().tolist()
+    return array.ravel()
 
 
 def contradiction(error: Contradiction, labels: Sequence[str]) -> ContradictionError:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gaussframe.linalg.chains import Updated
+from gaussframe.linalg.extended import Extended
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.spread import Spread, scattered
 from gaussframe.variables import Array, Indices, Layout
@@ -25,7 +27,7 @@ class Shortcut(NamedTuple):
     """Conditioning on ``observed``, for any normal with the spread ``prior``.
 
     Elements of an array observed in part stay: ``fixed`` holds their places among the variables
-    ``kept``, and among those observed.
+    ``kept``, and among those observed. Readings of a model's outputs start a chain of updates.
     """
 
     prior: Spread
@@ -36,6 +38,7 @@ class Shortcut(NamedTuple):
     layout: Layout
     spread: Spread
     slack: Array
+    starts_chain: bool
 
     @classmethod
     def of(cls, layout: Layout, normal: Normal, observed: Indices) -> "Shortcut | None":
@@ -50,15 +53,16 @@ class Shortcut(NamedTuple):
             free = np.flatnonzero(~stays)
             gain, spread = scattered(gain, free, len(kept)), spread.padded(free, len(kept))
             fixed = np.flatnonzero(stays), observed.searchsorted(kept[stays])
-        slack = normal.slack[kept]
-        return cls(normal.spread, observed, kept, fixed, gain, remaining, spread, slack)
+        slack, joint = normal.slack[kept], isinstance(normal, Extended)
+        return cls(normal.spread, observed, kept, fixed, gain, remaining, spread, slack, joint)
 
     def apply(self, mean: Array, values: Array) -> tuple[Layout, Normal]:
-        _, observed, kept, fixed, gain, layout, spread, slack = self
+        _, observed, kept, fixed, gain, layout, spread, slack, starts_chain = self
         mean = mean[kept] + gain.dot(values - mean[observed])
         if fixed:
             mean[fixed[0]] = values[fixed[1]]
-        return layout, Normal(mean, spread, slack)
+        normal = Normal(mean, spread, slack)
+        return layout, normal.following(Updated(normal)) if starts_chain else normal
 
 
 class Shortcuts:
@@ -74,7 +78,7 @@ class Shortcuts:
 
     def recall(self, normal: Normal, observations: Any) -> tuple[Layout, Normal] | None:
         """The answer, if these are plain numbers for names that were observed together before."""
-        if type(observations) is not dict:
+        if type(observations) is not dict or not self._by_name:
             return None
         known = self._by_name.get((id(normal.spread), *observations))
         if known is None:
@@ -89,10 +93,12 @@ class Shortcuts:
         self, layout: Layout, normal: Normal, observed: Indices, given: Mapping[str, Any]
     ) -> Shortcut | None:
         """The shortcut for exact values of these variables, made now if need be; None if unfit."""
+        if layout.size > LARGEST or (isinstance(normal, Extended) and not normal.reusable):
+            return None
         key = id(normal.spread), observed.tobytes()
         shortcut = self._by_place.get(key)
         if shortcut is None:
-            shortcut = Shortcut.of(layout, normal, observed) if layout.size <= LARGEST else None
+            shortcut = Shortcut.of(layout, normal, observed)
             if shortcut is None:
                 return None
             self._make_room(3 * layout.size**2)
@@ -139,7 +145,10 @@ def _read(shapes: Mapping[str, Any], absent: list[str], given: Mapping[str, Any]
 
 def without(layout: Layout, observed: Indices) -> tuple[Layout, Indices]:
     """The layout and positions of the variables that are not observed whole."""
-    gone = set(observed.tolist())
-    spans = {name: range(at.start, at.stop) for name, (at, _) in layout.places.items()}
-    names = [name for name, span in spans.items() if not gone.issuperset(span)]
-    return layout.select(names), np.array([i for name in names for i in spans[name]], np.intp)
+    unseen = np.ones(layout.size, bool)
+    unseen[observed] = False
+    flags = unseen.tobytes()  # which are searched several times as fast as an array's slices
+    names = [name for name, (at, _) in layout.places.items() if 1 in flags[at]]
+    if len(names) == len(layout.names):
+        return layout, np.arange(layout.size)
+    return layout.select(names), layout.indices(names)

@@ -5,17 +5,17 @@ it would, the chain is redone from its origin in one go. Memory does not grow wi
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.constraints import Constraints
+from gaussframe.linalg.extended import Extended
 from gaussframe.linalg.normal import Normal
-from gaussframe.linalg.rounding import product
 from gaussframe.linalg.rows import Rows, compressed, whitened
-from gaussframe.linalg.spread import Dense, Factored, scattered
+from gaussframe.linalg.spread import Dense, scattered
 from gaussframe.variables import Array, Frozen, Indices
 
 # Once rounding is this share of a standard deviation, the order of exact observations matters.
@@ -42,6 +42,9 @@ class Conditioned(Frozen):
     kept: Indices
     observed: Indices
     values: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"origin": self.origin.formed}
 
 
 class Updated(NamedTuple):
@@ -72,48 +75,31 @@ class Updated(NamedTuple):
         return normal.following(self._replace(narrowing=0.0)), log_evidence
 
 
-class Extended(NamedTuple):
-    """The arguments of ``Normal.extend``."""
-
-    origin: Normal
-    weights: Array
-    columns: Indices
-    noise: Normal
-
-    def rows(self, indices: Indices) -> tuple[Array, Array, Array]:
-        """For these inputs and outputs: the weights on the origin, offsets and noise stds."""
-        size = len(self.origin.mean)
-        inputs, outputs = indices[indices < size], indices[indices >= size] - size
-        weights, zeros = np.zeros((len(indices), size)), np.zeros(len(inputs))
-        weights[np.arange(len(inputs)), inputs] = 1.0
-        weights[len(inputs) :, self.columns] = self.weights[outputs]
-        offsets, stds = self.noise.mean[outputs], self.noise.spread.stds[outputs]
-        return weights, np.append(zeros, offsets), np.append(zeros, stds)
-
-
 def take(normal: Normal, indices: Indices) -> Normal:
     """The marginal of these variables, none of them repeated."""
     marginal, past = normal.take(indices), normal.past
     if isinstance(past, Conditioned):
-        return marginal.following(past._replace(kept=past.kept[indices]))
+        return marginal.following(attrs.evolve(past, kept=past.kept[indices]))
     return marginal
 
 
-def extend(normal: Normal, weights: Array, columns: Indices, noise: Normal) -> Normal:
-    """The variables x followed by ``weights @ x[columns] + noise``."""
-    joint = normal.extend(weights, columns, noise)
+def extend(normal: Normal, weights: Array, noise: Normal) -> Normal:
+    """The variables x followed by ``weights @ x + noise``."""
+    if isinstance(normal, Extended) and (rows := normal.on_origin(Rows(weights, -noise.mean, 0))):
+        both = normal.noise.join(noise._replace(mean=-rows.values))
+        return Extended(normal.origin, np.vstack([normal.weights, rows.weights]), both)
     origin = normal if isinstance(normal.past, Updated) else normal.following(None)
-    return joint.following(Extended(origin, weights, columns, noise))
+    return Extended(origin, weights, noise)
 
 
 def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[Normal, float]:
     """The posterior and log evidence, for noisy readings of all the variables or of ``columns``."""
-    size, past = len(normal.mean), normal.past
+    size, past = normal.size, normal.past
     if columns is not None:
         rows = rows._replace(weights=scattered(rows.weights.T, columns, size).T)
-    if isinstance(past, Extended) and (pulled := _on_origin(past, rows)):
-        posterior, log_evidence = update(past.origin, pulled)
-        return extend(posterior, *past[1:]), log_evidence
+    if isinstance(normal, Extended) and (pulled := normal.on_origin(rows)):
+        posterior, log_evidence = update(normal.origin, pulled)
+        return extend(posterior, normal.weights, normal.noise), log_evidence
     if size > MOST_REDONE:
         fresh = isinstance(normal.spread, Dense)
         return normal.update_afresh(rows) if fresh else normal.update(rows)[:2]
@@ -131,23 +117,13 @@ def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[
     return posterior, total - past.redone()[1] if narrowing > NARROWED else log_evidence
 
 
-def _on_origin(joint: Extended, rows: Rows) -> Rows | None:
-    """Readings of inputs and exact outputs, as readings of the inputs alone."""
-    read = np.flatnonzero(rows.weights.any(axis=0))
-    weights, offsets, stds = joint.rows(read)
-    if stds.any():
-        return None
-    outer = rows.weights[:, read]
-    return Rows(product(outer, weights), rows.values - outer @ offsets, rows.constant)
-
-
 def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
     """The posterior and log evidence, for exact readings of all the variables."""
-    if len(normal.mean) > MOST_REDONE or exact.errors.spread.stds.any():
+    if normal.size > MOST_REDONE or exact.errors.spread.stds.any():
         return exact.impose(normal)
     past = Updated.behind(normal)
     earlier = past.exact
-    if earlier and len(earlier.values) > len(normal.mean) + MOST_PARTS:
+    if earlier and len(earlier.values) > normal.size + MOST_PARTS:
         earlier = earlier.essential(past.origin.spread.stds)
     try:
         posterior, total = past._replace(exact=earlier.join(exact) if earlier else exact).redone()
@@ -164,8 +140,7 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
     past = normal.past
     if not isinstance(past, Conditioned):
         posterior = _observe(normal, observed, values, kept)
-        derived = isinstance(past, Extended) and len(normal.mean) <= MOST_REMEMBERED
-        if posterior.past or not (derived or normal.spread.tied):
+        if posterior.past or isinstance(posterior, Extended) or not _worth_keeping(normal):
             return posterior
         return posterior.following(Conditioned(normal, kept, observed, values))
 
@@ -176,7 +151,8 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
         np.concatenate([past.values, values]),
     )
     stds, resolution = normal.spread.stds, normal.spread.factored.resolution
-    if not past.origin.past and not (resolution > BLURRED * stds)[stds > 0].any():
+    derived = past.origin.past or isinstance(past.origin, Extended)
+    if not derived and not (resolution > BLURRED * stds)[stds > 0].any():
         return normal.observe(observed, values, kept)[0].following(chain)
     # In one batch, pivoting can choose which of nearly dependent observations to rely on.
     try:
@@ -185,55 +161,55 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
         raise _among_latest(error, len(past.values), values) from None
 
 
+def _worth_keeping(normal: Normal) -> bool:
+    """Whether further observations may have to be redone from this normal."""
+    return normal.size <= MOST_REMEMBERED if isinstance(normal, Extended) else normal.spread.tied
+
+
 def _observe(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:
     """Condition, where possible by updating the variables from which the others were derived."""
-    joint = normal.past
-    if isinstance(joint, Updated) and joint.exact:
-        joint = Extended(normal, np.empty((0, 0)), observed[:0], _constants(values[:0]))
-    if isinstance(joint, Extended) and _separable(joint, observed):
-        order = np.argsort(observed)
-        return _observe_through(joint, observed[order], values[order], kept, order)
+    if isinstance(normal.past, Updated) and normal.past.exact:
+        normal = Extended(normal, np.empty((0, normal.size)), Normal.constant(values[:0]))
+    if isinstance(normal, Extended) and _separable(normal, observed):
+        return _observe_through(normal, observed, values, kept)
     return normal.observe(observed, values, kept)[0]
 
 
 def _separable(joint: Extended, observed: Indices) -> bool:
     """Whether these have independent noise or, where elimination is at hand, none."""
-    size, noise = len(joint.origin.mean), joint.noise.spread.factored
+    size, noise = joint.origin.size, joint.noise.spread.factored
     outputs = observed[observed >= size] - size
     if size > MOST_REDONE:
         return len(outputs) == len(observed) and bool(noise.alone[outputs].all())
-    return not noise.factor[outputs].any()
+    return not np.count_nonzero(noise.factor[outputs])
 
 
-def _observe_through(
-    joint: Extended, observed: Indices, values: Array, kept: Indices, positions: Indices
-) -> Normal:
+def _observe_through(joint: Extended, observed: Indices, values: Array, kept: Indices) -> Normal:
     """Update the inputs, and only then derive the other outputs from them."""
-    normal, size = joint.origin, len(joint.origin.mean)
-    weights, offsets, stds = joint.rows(observed)
-    exact = stds == 0
-    if not exact.all():
-        noisy = ~exact if exact.any() else slice(None)
-        rows = whitened([weights[noisy]], (values - offsets)[noisy], stds[noisy])
-        normal, _ = update(normal, rows)
-    if exact.any():
-        readings = Constraints(weights[exact], values[exact], _constants(offsets[exact]))
+    normal, size, order = joint.origin, joint.origin.size, observed.argsort(kind="stable")
+    weights, offsets, stds = joint.equations(observed[order])
+    readings, exact = values[order], np.flatnonzero(stds == 0)
+    if len(exact) < len(observed):
+        noisy = readings - offsets
+        noisy[exact] = np.nan
+        normal, _ = update(normal, whitened([weights], noisy, stds))
+    if exact.size:
+        constraints = Constraints(weights[exact], readings[exact], Normal.constant(offsets[exact]))
         try:
-            normal, _ = constrain(normal, readings)
+            normal, _ = constrain(normal, constraints)
         except Contradiction as error:
-            raise error.among(positions[exact]) from None
-    unseen = np.ones(size + len(joint.weights), bool)
+            raise error.among(order[exact]) from None
+
+    unseen = np.ones(joint.size, bool)
     unseen[observed] = False
     if (others := np.flatnonzero(unseen[size:])).size:
-        normal = extend(normal, joint.weights[others], joint.columns, joint.noise.take(others))
-    rest = np.append(np.arange(size), size + others).searchsorted(kept[unseen[kept]])
-    if not np.array_equal(rest, np.arange(len(normal.mean))):
+        normal = extend(normal, joint.weights[others], joint.noise.take(others))
+    rest = kept[unseen[kept]]
+    if others.size:
+        rest = np.append(np.arange(size), size + others).searchsorted(rest)
+    if rest.tolist() != list(range(normal.size)):
         normal = normal.take(rest)
     return normal.with_constants(observed, values, kept)
-
-
-def _constants(values: Array) -> Normal:
-    return Normal.of(values, Factored.independent(np.zeros(len(values))))
 
 
 def _among_latest(error: Contradiction, earlier: int, values: Array) -> Contradiction:

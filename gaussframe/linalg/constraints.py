@@ -64,7 +64,7 @@ class Constraints(NamedTuple):
         point = np.zeros(len(mean))
         point[free], point[solved] = normal.mean, levels + slopes @ normal.mean
         slack = tableau.check(point)
-        constants = Normal(levels, Factored.independent(np.zeros(len(solved))), slack)
+        constants = Normal.constant(levels)._replace(slack=slack)
         posterior = normal.extend(slopes, inputs, constants)
         return posterior.take(np.argsort(np.append(free, solved))), log_evidence - tableau.volume()
 

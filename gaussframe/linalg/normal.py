@@ -23,6 +23,9 @@ from gaussframe.linalg.truncated import log_mass
 from gaussframe.linalg.update import graded, update
 from gaussframe.variables import Array, Frozen, Indices, require_memory
 
+# Up to this many variables, a square matrix costs too little to be worth avoiding.
+FEW = 32
+
 
 @attrs.frozen(slots=False, eq=False)
 class Normal(Frozen):
@@ -40,12 +43,25 @@ class Normal(Frozen):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | ({} if isinstance(self.past, Frozen) else {"past": None})
 
+    @property
+    def size(self) -> int:
+        return len(self.mean)
+
+    @property
+    def formed(self) -> "Normal":
+        """This normal as plain data, which a subclass may have put off computing."""
+        return self
+
     def following(self, past: Any) -> "Normal":
         return Normal(self.mean, self.spread, self.slack, past)
 
     @classmethod
     def of(cls, mean: Array, spread: Spread) -> "Normal":
         return cls(mean, spread, np.zeros(len(mean)))
+
+    @classmethod
+    def constant(cls, values: Array) -> "Normal":
+        return cls.of(values, Factored.independent(np.zeros(len(values))))
 
     @classmethod
     def from_covariance(cls, mean: Array, cov: Array) -> "Normal | None":
@@ -123,7 +139,7 @@ class Normal(Frozen):
 
     def with_constants(self, observed: Indices, values: Array, kept: Indices) -> "Normal":
         """From a normal of the unobserved among ``kept``, that of them all."""
-        if len(kept) == len(self.mean):
+        if len(kept) == self.size:
             return self
         given = np.full(1 + max(kept.max(), observed.max()), np.nan)
         given[observed] = values
@@ -189,9 +205,12 @@ class Normal(Frozen):
 
     def shortcut(self, observed: Indices, rest: Indices) -> Conditioning | None:
         """The conditioning, if any values of ``observed`` can go straight through its gain."""
-        if self._noisy(observed).any() or self.spread.tied or not self.spread.stds[observed].all():
+        spread: Spread | None = self.spread
+        if self._noisy(observed).any():
+            spread = self.spread.factored.shared().dense if self.size <= FEW else None
+        if spread is None or spread.tied or not spread.stds[observed].all():
             return None
-        plan = conditioning(self.spread, observed, rest)
+        plan = conditioning(spread, observed, rest)
         return None if plan.redundant.size else plan
 
     def log_density(self, points: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import attrs
 import numpy as np
-from scipy.linalg import block_diag, cholesky, lapack
+from scipy.linalg import cholesky, lapack
 
 from gaussframe.linalg.rounding import EPS, PivotedQR, row_norms, tolerance
 from gaussframe.variables import Array, Frozen, Indices, require_memory
@@ -186,15 +186,23 @@ def _least_eigenvalue(corr: Array) -> float:
 def side_by_side(first: Spread, second: Spread) -> Spread:
     """The spread of two independent sets of variables."""
     if isinstance(first, Dense) and isinstance(second, Dense):
-        return Dense(block_diag(first.cov, second.cov))
+        return Dense(_block_diagonal(first.cov, second.cov))
     left, right = first.factored, second.factored
     size, width = len(left.own) + len(right.own), left.factor.shape[1] + right.factor.shape[1]
     require_memory(2 * size * width, f"a dense Gaussian of {size:,} variables")
     return Factored(
-        block_diag(left.factor, right.factor),
+        _block_diagonal(left.factor, right.factor),
         np.concatenate([left.own, right.own]),
         np.concatenate([left.resolution, right.resolution]),
     )
+
+
+def _block_diagonal(first: Array, second: Array) -> Array:
+    """As SciPy's ``block_diag``, at a small part of its cost on small matrices."""
+    height, width = first.shape
+    whole = np.zeros((height + len(second), width + second.shape[1]))
+    whole[:height, :width], whole[height:, width:] = first, second
+    return whole
 
 
 def row_scales(stds: Array, resolution: Array) -> Array:

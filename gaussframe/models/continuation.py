@@ -67,7 +67,8 @@ def _given_past(past: Autocorrelated, new: Autocorrelated) -> tuple[Array, Norma
     count, size = len(past.times), len(past.times) + len(new.times)
     stds = np.concatenate([noise.std * np.ones(len(noise.times)) for noise in (past, new)])
     both = Autocorrelated(stds, new.timescale, np.concatenate([past.times, new.times]))
-    plan = conditioning(error_normal(both, size).spread, np.arange(count), np.arange(count, size))
+    spread = error_normal(both, np.zeros(size)).spread
+    plan = conditioning(spread, np.arange(count), np.arange(count, size))
     gain = np.zeros((size - count, count))
     gain[:, plan.pivots] = plan.gain
     return gain, Normal.of(np.zeros(size - count), plan.spread)

@@ -40,10 +40,14 @@ class Affine(NamedTuple):
 
     def matrix(self, rows: Any = slice(None)) -> Array:
         """These rows of the weights, over all the variables."""
-        require_memory(3 * self.offset[rows].size * self.size, "a linear model's weights")
-        return self.widened(
-            np.hstack([self.offset[rows, None][:, :0], *(p[rows] for p in self.parts)])
-        )
+        if self.spans == [slice(0, self.size)]:
+            return self.parts[0][rows]
+        height = self.offset[rows].size
+        require_memory(3 * height * self.size, "a linear model's weights")
+        wide = np.zeros((height, self.size))
+        for part, span in zip(self.parts, self.spans, strict=True):
+            wide[:, span] = part[rows]
+        return wide
 
 
 def output_shape(output: str, shapes: Mapping[str, Shape]) -> Shape:
@@ -89,13 +93,14 @@ def is_gaussian(noise: noises.Noise | None) -> bool:
     return noise is None or type(noise) in (Correlated, Autocorrelated)
 
 
-def error_normal(noise: Any, count: int) -> Normal:
-    """The distribution of ``count`` errors under Gaussian noise that is selected and known."""
+def error_normal(noise: Any, offset: Array) -> Normal:
+    """The distribution of an offset plus Gaussian noise that is selected and known."""
+    count = len(offset)
     if isinstance(noise, JointNoise):
         cov = noise.covariance().reshape(count, count)
-        return from_covariance(Layout.of({"noise": (count,)}), np.zeros(count), cov, "the noise")
+        return from_covariance(Layout.of({"noise": (count,)}), offset, cov, "the noise")
     stds = np.zeros(count) if noise is None else np.full(count, noise.std.reshape(-1))
-    return Normal.of(np.zeros(count), Factored.independent(stds))
+    return Normal.of(offset, Factored.independent(stds))
 
 
 class Equation(NamedTuple):
@@ -125,7 +130,7 @@ class Equation(NamedTuple):
         if isinstance(kind, Autocorrelated):
             return Reduced(self._in_sequence(kind))
         if isinstance(kind, Correlated):
-            return self._together(error_normal(kind, self.count))
+            return self._together(error_normal(kind, np.zeros(self.count)))
         return self._independent(np.zeros(1) if kind is None else kind.std.reshape(-1))
 
     def _require_sensible(self, kind: Any) -> None:
@@ -145,7 +150,7 @@ class Equation(NamedTuple):
         values = readings.values - affine.offset[readings.where]
         if np.count_nonzero(stds) < len(stds):
             chosen = np.flatnonzero(np.broadcast_to(stds, values.shape) == 0)
-            exact = self._constraints(chosen, error_normal(None, len(chosen)))
+            exact = self._constraints(chosen, Normal.constant(np.zeros(len(chosen))))
             if len(chosen) == len(values):
                 return exact
             values[chosen] = np.nan

@@ -17,7 +17,6 @@ from gaussframe.inference.propagation import require_known
 from gaussframe.inference.result import Result
 from gaussframe.linalg import chains
 from gaussframe.linalg.normal import Normal
-from gaussframe.linalg.rounding import no_overflow
 from gaussframe.models.base import BaseModel, as_noise
 from gaussframe.models.continuation import continued
 from gaussframe.models.equations import (
@@ -97,7 +96,8 @@ class LinearModel(BaseModel):
                 "is not Gaussian; bind its level, or write (prior * (model | data)).infer()"
             )
         layout, weights, errors = self._as_map(inputs, noise=True)
-        return Gaussian._of(inputs.layout.join(layout), _extended(inputs, weights, errors))
+        joint = chains.extend(inputs._normal, weights, errors)
+        return Gaussian._of(inputs.layout.join(layout), joint)
 
     def __rrshift__(self, inputs: Any) -> Gaussian:
         return self.joint(inputs) if hasattr(inputs, "layout") else super().__rrshift__(inputs)
@@ -109,7 +109,7 @@ class LinearModel(BaseModel):
         layout, weights, errors = self._as_map(inputs, noise)
         if noise and any(isinstance(kind, Autocorrelated) for kind in self.noise.values()):
             weights, errors = continued(self, result, layout, weights, errors)
-        joint, size = _extended(inputs, weights, errors), inputs.layout.size
+        joint, size = chains.extend(inputs._normal, weights, errors), inputs.layout.size
         outputs = joint.take(np.arange(size, size + layout.size))
         return result._descendant(Gaussian._of(layout, outputs))
 
@@ -134,8 +134,9 @@ class LinearModel(BaseModel):
             affine = self._affine(output, inputs.layout, shape)
             kind = kind.select(shape, slice(None), repr(output)) if kind and noise else None
             weights.append(affine.matrix())
-            errors.append(error_normal(kind, math.prod(shape))._replace(mean=affine.offset))
-        return Layout.of(shapes), np.vstack(weights), functools.reduce(Normal.join, errors)
+            errors.append(error_normal(kind, affine.offset))
+        stacked = weights[0] if len(weights) == 1 else np.vstack(weights)
+        return Layout.of(shapes), stacked, functools.reduce(Normal.join, errors)
 
     def _equations(self, layout: Layout, readings: Sequence[Readings]) -> list[Equation] | None:
         """The readings as equations in these variables; None unless they are linear-Gaussian."""
@@ -243,9 +244,3 @@ def _readings_shape(noise: Any) -> Shape:
     if isinstance(noise, Correlated):
         return np.shape(noise.cov)[:1] if np.size(noise.cov) > 1 else ()
     return np.shape(noise.times if isinstance(noise, Autocorrelated) else getattr(noise, "std", 0))
-
-
-def _extended(inputs: Gaussian, weights: Array, errors: Normal) -> Normal:
-    used = np.flatnonzero(weights.any(axis=0))
-    with no_overflow():
-        return chains.extend(inputs._normal, weights[:, used], used, errors)
