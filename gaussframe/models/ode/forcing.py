@@ -6,6 +6,7 @@ scanned on a fine grid, and the integrator is made to stop wherever it jumps or 
 """
 
 import contextlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -25,6 +26,8 @@ RARE = 10.0
 # The inputs are scaled by each of these to see which marks move with them. The first stays in
 # the function's domain; the second brings in a pulse that came after the end of the run.
 NUDGES = (0.99, 0.3)
+# The states are scaled by each of these to bring out a pulse that waits for one to fall or rise.
+LEVELS = (1e-3, 1e3)
 # A jump has two marks, and so has a smooth step; it takes more to make a pulse.
 STEP_MARKS = 2
 
@@ -42,28 +45,42 @@ class Forcing:
     moving: bool = False
 
 
+NONE = Forcing(np.empty(0), 0.0)
+
+
 def survey(member: System, states: Array, start: float, stop: float) -> Forcing | None:
     """The forcing that all points share, judged from one; None if it has no derivatives."""
     own = scan(member, states, start, stop)
     if own is None:
         return None
-    found = [own]
-    for factor in NUDGES if member.values else ():
-        values = {name: np.where(v == 0, 1, v) * factor for name, v in member.values.items()}
-        # Nobody asked for this point, so the function is free to refuse it.
-        with contextlib.suppress(Exception):
-            if other := scan(attrs.evolve(member, values=values), states, start, stop):
-                found.append(other)
+    nudged = [
+        attrs.evolve(
+            member, values={k: np.where(v == 0, 1, v) * by for k, v in member.values.items()}
+        )
+        for by in (NUDGES if member.values else ())
+    ]
+    found = [own, *_tried([(other, states) for other in nudged], start, stop)]
     marks, seen = np.unique(np.concatenate([f.marks for f in found]), return_counts=True)
     fixed = marks[seen >= min(2, len(found))]
     moving = any(len(np.setdiff1d(f.marks, fixed)) > STEP_MARKS for f in found)
+    for gated in _tried([(member, by * states) for by in LEVELS], start, stop):
+        fixed = np.union1d(fixed, np.setdiff1d(gated.marks, own.marks))
+        found.append(gated)
     return Forcing(fixed, max(f.max_step for f in found), moving)
+
+
+def _tried(trials: Iterable[tuple[System, Array]], start: float, stop: float) -> Iterator[Forcing]:
+    """Scans at points that nobody asked for, so that the function is free to refuse them."""
+    for member, states in trials:
+        with contextlib.suppress(Exception):
+            if found := scan(member, states, start, stop):
+                yield found
 
 
 def scan(member: System, states: Array, start: float, stop: float) -> Forcing | None:
     """One member's forcing, with its states held at these values."""
     if not member.rhs.clock or stop == start:
-        return Forcing(np.empty(0), 0.0)
+        return NONE
     # The integrator never asks for either end, where a formula may be singular.
     grid = np.linspace(np.nextafter(start, stop), np.nextafter(stop, start), CELLS + 1)
     profile = _Profile(member, states)
@@ -74,7 +91,7 @@ def scan(member: System, states: Array, start: float, stop: float) -> Forcing | 
     heights = np.where(finite, heights, heights[finite.argmax(axis=0), range(heights.shape[1])])
     ranges = np.ptp(heights, axis=0)
     if not ranges.any():
-        return Forcing(np.empty(0), 0.0)
+        return NONE
     weights = np.where(ranges > 0, 1 / ranges, 0)
     marks = []
     for at in _bends(np.broadcast_to(heights, (len(grid), len(ranges))), weights):

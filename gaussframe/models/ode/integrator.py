@@ -9,10 +9,12 @@ import contextlib
 import math
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from gaussframe.errors import InvalidValueError
 from gaussframe.models.ode.schedule import Stretch
 from gaussframe.models.ode.system import Rates, System
 from gaussframe.variables import Array
@@ -25,17 +27,25 @@ STILL_ALONE, STILL_STACKED = 1e-14, 1e-7
 # A state this far below zero, in units of its absolute tolerance, is there by more than error.
 CLEARLY_NEGATIVE = 1e6
 
-_LOCK = threading.RLock()
+_LOCK, _THREAD = threading.Lock(), threading.local()
 
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Silence what a failed solve would say. Threads take turns: the filters are shared."""
+    """Silence what a failed solve would say. Threads take turns: LSODA is not re-entrant."""
     from scipy.integrate import ODEintWarning
 
+    if getattr(_THREAD, "solving", False):
+        raise InvalidValueError(
+            "an ODEModel cannot be solved inside another's functions; join their states in one"
+        )
     with _LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", ODEintWarning)
-        yield
+        _THREAD.solving = True
+        try:
+            yield
+        finally:
+            _THREAD.solving = False
 
 
 class StuckError(Exception):
@@ -46,40 +56,44 @@ class StuckError(Exception):
 
 
 class Pass:
-    """An integration of all a system's members together, in at most ``calls`` calls."""
+    """An integration of all a system's members together, from these ``states``.
+
+    It keeps its place between stretches, and ``calls`` counts those of the right-hand side.
+    """
 
     def __init__(
-        self, system: System, rtol: float, atol: Array, max_step: float, calls: int
+        self, system: System, states: Array, rtol: float, atol: Array, max_step: float
     ) -> None:
-        self._system, self._rtol, self._atol = system, rtol, atol
-        self._max_step, self._calls = max_step, calls
-        self._failed = np.zeros(system.count, bool)
+        self.system, self.states, self.calls = system, states, 0
+        self.failed = np.zeros(system.count, bool)
+        self._rtol, self._atol, self._max_step = rtol, atol, max_step
 
-    def run(self, states: Array, stretches: Sequence[Stretch]) -> Array:
-        """The solution, shaped (times, members, states); NaN for a member that has none."""
-        path = np.empty((stretches[-1].rows.stop, *states.shape))
-        path[0] = states
-        for stretch in stretches:
-            if len(stretch.offsets) > 1:
-                piece = self._cross(stretch, states)
-                path[stretch.rows] = piece[1 : 1 + stretch.rows.stop - stretch.rows.start]
-                states = piece[-1]
-            for time, event in stretch.events:
-                states = self._system.jump(event, time, states)
-                if (lost := ~np.isfinite(states).all(axis=1)).any():
-                    self._failed |= lost
-                    states[lost] = path[0, lost]
-        path[:, self._failed] = np.nan
-        return path
+    def advance(self, stretch: Stretch, limit: int) -> Array:
+        """Cross a stretch and its events before ``calls`` passes the limit.
 
-    def _cross(self, stretch: Stretch, states: Array) -> Array:
+        Returns the stretch's rows of the solution, shaped (times, members, states).
+        """
+        piece = self._cross(stretch, limit) if len(stretch.offsets) > 1 else self.states[None]
+        states = piece[-1]
+        for time, event in stretch.events:
+            states = self.system.jump(event, time, states)
+            if not np.isfinite(states).all():
+                lost = ~np.isfinite(states).all(axis=1)
+                self.failed |= lost
+                states[lost] = self.states[lost]
+        self.states = states
+        return piece[1 : 1 + stretch.rows.stop - stretch.rows.start]
+
+    def _cross(self, stretch: Stretch, limit: int) -> Array:
         from scipy.integrate import odeint
 
         # Each stretch counts time from its own start, where floats are finest.
-        self._start, self._floored = states, None
-        band = states.shape[1] - 1 if len(states) > 1 else None
+        states = self.states
+        self._floored: Any = None
+        # One diagonal to spare: with none, SciPy 1.17 takes four times the steps on stiff stacks.
+        band = states.shape[1] if len(states) > 1 else None
         piece, report = odeint(
-            self._guarded(stretch),
+            self._guarded(stretch, limit),
             states.ravel(),
             stretch.offsets,
             ml=band,
@@ -97,34 +111,34 @@ class Pass:
         piece = piece.reshape(-1, *states.shape)
         if self._floored is not None:
             outside = piece.min(axis=0) < -CLEARLY_NEGATIVE * self._atol
-            self._failed |= (self._floored & outside).any(axis=1)
+            self.failed |= (self._floored & outside).any(axis=1)
         return piece
 
-    def _guarded(self, stretch: Stretch) -> Rates:
+    def _guarded(self, stretch: Stretch, limit: int) -> Rates:
         """The right-hand side over one stretch, which stops a pass that gets nowhere."""
-        rates, start, isfinite, hypot = self._system.rates, stretch.start, math.isfinite, math.hypot
+        rates, start, isfinite, hypot = self.system.rates, stretch.start, math.isfinite, math.hypot
         # A formula that switches at an end of the stretch is seen from the inside.
         first, last = np.nextafter(start, np.inf), np.nextafter(stretch.stop, -np.inf)
-        still = STILL_ALONE if self._system.count == 1 else STILL_STACKED
-        window = WINDOW + WINDOW_JACOBIANS * self._system.layout.size
-        check, reached = max(self._calls - window, 0), -1.0
-        t, latest, masked = first, self._start, self._failed.any()
+        still = STILL_ALONE if self.system.count == 1 else STILL_STACKED
+        window = WINDOW + WINDOW_JACOBIANS * self.system.layout.size
+        check, reached = min(self.calls + window, limit), -1.0
+        t, latest, masked = first, self.states, self.failed.any()
 
         def guarded(offset: float, flat: Array) -> object:
             nonlocal check, reached, t, latest, masked
             t, latest = start + offset, flat
             t = first if t < first else last if t > last else t
-            self._calls -= 1
-            if self._calls < check:
-                if self._calls < 0 or abs(offset - reached) <= still * offset:
-                    raise StuckError(t, flat, spent=self._calls < 0)
-                check, reached = max(self._calls - window, 0), offset
+            self.calls += 1
+            if self.calls > check:
+                if self.calls > limit or abs(offset - reached) <= still * offset:
+                    raise StuckError(t, flat, spent=self.calls > limit)
+                check, reached = min(self.calls + window, limit), offset
             slopes = rates(t, flat)
             if masked:
                 slopes = self._without_failed(slopes)
             if not isfinite(hypot(*slopes) if type(slopes) is tuple else slopes.sum()):
                 slopes = self._mended(t, flat, slopes)
-                masked = self._failed.any()
+                masked = self.failed.any()
             return slopes
 
         self._latest = lambda: (t, latest)
@@ -133,21 +147,21 @@ class Pass:
     def _without_failed(self, slopes: Array) -> Array:
         """The derivatives, with failed members held still."""
         slopes = np.asarray(slopes, float)
-        slopes.reshape(self._start.shape)[self._failed] = 0
+        slopes.reshape(self.states.shape)[self.failed] = 0
         return slopes
 
-    def _mended(self, t: float, flat: Array, slopes: Array) -> Array:
+    def _mended(self, t: float, flat: Array, slopes: Any) -> Array:
         """Derivatives in place of those that are not finite; failing that, the member fails.
 
         A trial step may overshoot a state that runs out, and take the root of a negative number.
         The equations are then continued from zero, and the solution must stay near it.
         """
-        states = flat.reshape(self._start.shape)
+        states = flat.reshape(self.states.shape)
         bad = ~np.isfinite(slopes).reshape(states.shape).all(axis=1)
-        overshot = bad[:, None] & (states < 0) & (self._start >= -CLEARLY_NEGATIVE * self._atol)
+        overshot = bad[:, None] & (states < 0) & (self.states >= -CLEARLY_NEGATIVE * self._atol)
         if overshot.any():
             self._floored = overshot if self._floored is None else self._floored | overshot
-            slopes = self._system.rates(t, np.where(overshot, 0, states).ravel())
+            slopes = self.system.rates(t, np.where(overshot, 0, states).ravel())
             bad = ~np.isfinite(slopes).reshape(states.shape).all(axis=1)
-        self._failed |= bad
+        self.failed |= bad
         return self._without_failed(slopes)

@@ -9,11 +9,12 @@ import numpy as np
 
 from gaussframe.bayes.correlated import Autocorrelated
 from gaussframe.bayes.noise import Noise
+from gaussframe.bayes.residuals import TIME_NAMES
 from gaussframe.distributions import frames
 from gaussframe.errors import InvalidValueError, WrongTypeError, unknown
 from gaussframe.inference.term import Term
 from gaussframe.models.base import BaseModel, as_noise
-from gaussframe.models.ode.readings import TIME_COLUMNS, split_mapping, split_table
+from gaussframe.models.ode.readings import split_mapping, split_table
 from gaussframe.models.ode.run import Event, Run, as_start
 from gaussframe.models.ode.system import Rule
 from gaussframe.variables import Array, FrozenMap, Operand, as_array, as_count, as_mapping
@@ -132,7 +133,7 @@ class ODEModel(BaseModel):
         if not isinstance(noise, Autocorrelated):
             return noise
         if isinstance(noise.times, str):
-            follows = noise.times in TIME_COLUMNS and noise.times not in self.bound
+            follows = noise.times in TIME_NAMES and noise.times not in self.bound
         else:
             follows = np.array_equal(noise.times, self.bound.get(self.clock, ()))
         return noise._replace(times=self.clock) if follows else noise
@@ -190,6 +191,8 @@ class ODEModel(BaseModel):
         else:
             data = as_mapping(data, "the data")
             times, readings = split_mapping(data, self.clock, self.noise, self.times)
+            if quiet := (data.keys() & self.initial.keys()) - self.noise.keys():
+                raise self._unobservable(min(quiet))
         advice = "name the data's time column 'time', or give its name as ODEModel(times='day')"
         if times is None:
             raise InvalidValueError(f"the readings have no times; {advice}, or .bind(times=...)")

@@ -1,19 +1,22 @@
 """Finding the times and the readings in a table."""
 
 import difflib
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from gaussframe.bayes.residuals import TIME_NAMES
 from gaussframe.distributions import frames
 from gaussframe.errors import InvalidValueError, UnknownNameError, listing
 from gaussframe.models.base import read_column
 from gaussframe.variables import Array
 
-TIME_COLUMNS = ("t", "time", "times")
 # How alike a column's name must be to an output's, as difflib sees it, to be a slip of the pen.
 MISSPELT = 0.8
+# Names that suggest a time, though not in which unit.
+TIME_LIKE = re.compile(r"(time(stamp)?|days?|hours?|hrs?|minutes?|seconds?)(?![a-z])", re.I)
 
 
 def split_table(table: Any, clock: str, outputs: Collection[str], own: Any) -> tuple[Any, dict]:
@@ -22,7 +25,26 @@ def split_table(table: Any, clock: str, outputs: Collection[str], own: Any) -> t
         table = table.reset_index(drop=table.index.name in table.columns)
     names = frames.column_names(table)
     column = _time_column(names, clock, outputs)
-    spare = {name.casefold().strip(): name for name in names if name not in (*outputs, column)}
+    readings = {name: read_column(table, name) for name in _measured(names, column, outputs)}
+    if column:
+        return frames.read_columns(table, [column])[:, 0], readings
+    if own is not None:
+        _require_same_times(table, [name for name in names if name not in outputs], own)
+    return own, readings
+
+
+def split_mapping(
+    data: Mapping[str, Any], clock: str, outputs: Collection[str], own: Any
+) -> tuple[Any, dict]:
+    """The same for a dict. With a time column it is a table, and may hold other columns."""
+    if column := _time_column(data, clock, outputs):
+        return data[column], {name: data[name] for name in _measured(data, column, outputs)}
+    return own, dict(data)
+
+
+def _measured(names: Collection[str], time: str | None, outputs: Collection[str]) -> list[str]:
+    """The outputs that have a column. One that seems to be there under another name is refused."""
+    spare = {name.casefold().strip(): name for name in names if name not in (*outputs, time)}
     for output in outputs:
         close = difflib.get_close_matches(output.casefold(), spare, 1, MISSPELT)
         if output not in names and close:
@@ -30,26 +52,12 @@ def split_table(table: Any, clock: str, outputs: Collection[str], own: Any) -> t
                 f"the table has no column {output!r}; rename {spare[close[0]]!r} if that is it, "
                 "and drop it if not"
             )
-    if not any(output in names for output in outputs):
+    if not (found := [output for output in outputs if output in names]):
         raise UnknownNameError(
             f"the table has a column for none of the outputs that have noise ({listing(outputs)}); "
             f"its columns are {listing(names)}"
         )
-    readings = {name: read_column(table, name) for name in outputs if name in names}
-    if column:
-        return frames.read_columns(table, [column])[:, 0], readings
-    if own is not None:
-        _require_same_order(table, spare.values(), own)
-    return own, readings
-
-
-def split_mapping(
-    data: Mapping[str, Any], clock: str, outputs: Collection[str], own: Any
-) -> tuple[Any, dict]:
-    """The same for a dict of columns."""
-    column = _time_column(data, clock, outputs)
-    readings = {name: values for name, values in data.items() if name != column}
-    return (data[column] if column else own), readings
+    return found
 
 
 def _time_column(names: Collection[str], clock: str, outputs: Collection[str]) -> str | None:
@@ -59,7 +67,7 @@ def _time_column(names: Collection[str], clock: str, outputs: Collection[str]) -
     found = [
         name
         for name in names
-        if name not in outputs and name != "T" and name.casefold().strip() in TIME_COLUMNS
+        if name not in outputs and name != "T" and name.casefold().strip() in TIME_NAMES
     ]
     if len(found) > 1:
         raise InvalidValueError(
@@ -68,14 +76,16 @@ def _time_column(names: Collection[str], clock: str, outputs: Collection[str]) -
     return next(iter(found), None)
 
 
-def _require_same_order(table: Any, others: Collection[str], times: Array) -> None:
-    """Refuse to pair rows with the model's times when a column has them in another order."""
+def _require_same_times(table: Any, others: Collection[str], times: Array) -> None:
+    """Refuse to pair rows with the model's times when a column suggests that they have others."""
     columns = frames.Columns(table)
     for name in others:
         cells = columns.cells(name)
-        alike = cells.dtype.kind in "fiu" and np.array_equal(np.sort(cells), np.sort(times))
-        if alike and not np.array_equal(cells, times):
+        if cells.dtype.kind not in "fiu" or cells.shape != times.shape:
+            continue
+        timely = TIME_LIKE.match(name) or np.array_equal(np.sort(cells), np.sort(times))
+        if timely and not np.allclose(cells * times.max(), times * cells.max(), atol=0):
             raise InvalidValueError(
-                f"the column {name!r} holds the model's times in another order; "
-                "rename it 'time', so that each row keeps its own"
+                f"the column {name!r} seems to hold other times than the model's, or another "
+                "order; rename it 'time', so that each row keeps its own, or drop it"
             )

@@ -95,13 +95,14 @@ class Run:
         self, member: System, held: Array
     ) -> tuple[Sequence[schedule.Stretch], float] | None:
         """The course of a member whose events or pulses come at times of its own."""
-        found = self._forcing
-        if found is None or found.moving:
-            found = forcing.scan(member, held, *self._times[[0, -1]]) or Forcing(np.empty(0), 0.0)
+        found = common = self._forcing or forcing.NONE
+        if self._forcing is None or common.moving:
+            found = forcing.scan(member, held, *self._times[[0, -1]]) or forcing.NONE
         events = self._events({**member.constants, **member.values})
         if not all(time >= self._model.t0 for time, _ in events):
             return None
-        return schedule.plan(self._times, events, found.marks), found.max_step
+        marks = np.union1d(common.marks, found.marks)
+        return schedule.plan(self._times, events, marks), max(common.max_step, found.max_step)
 
     def _events(self, values: Mapping[str, Any]) -> list[tuple[float, Rule]]:
         return [

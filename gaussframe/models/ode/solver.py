@@ -1,5 +1,6 @@
 """Solving a batch of points, each to its own tolerance and each failing alone."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -23,7 +24,7 @@ MOST_PASSES = 6
 # A stack takes the steps that any member needs, at a cost for every member. A large one pays
 # only while its members are alike, so it gets few calls; in a small one, a call is all overhead.
 LARGE_STACK, SMALL_STACK = 8192, 512
-LARGE_CALLS, LARGE_CALLS_A_STRETCH = 2000, 200
+LARGE_CALLS, LARGE_CALLS_A_STRETCH = 4000, 200
 # Members within this factor of the fastest are all suspected of holding a stack up.
 SUSPECT = 10.0
 
@@ -53,6 +54,8 @@ class Solver:
         path = np.full((len(self.times), *self.initial.shape), np.nan)
         scales = first_scales(self.initial, slopes, self.times[-1] - self.times[0])
         members = np.flatnonzero(np.isfinite(self.initial + slopes).all(axis=1))
+        for group in self._groups(members[(self.initial[members] == 0).any(axis=1)], LARGE_STACK):
+            scales[group] = self._below_balance(group, slopes[group], scales[group])
         for _ in range(MOST_PASSES):
             better = scales.copy()
             for group in self._groups(members, LARGE_STACK):
@@ -67,38 +70,70 @@ class Solver:
         path[:, ~np.isfinite(path).all(axis=(0, 2))] = np.nan
         return path
 
+    def _below_balance(self, group: Indices, slopes: Array, scales: Array) -> Array:
+        """The scales, less for a state that starts at zero and would turn back before its own."""
+        rates, initial = self.system.take(group).rates, self.initial[group]
+        rising, t = (initial == 0) & (slopes != 0), np.nextafter(self.times[0], np.inf)
+        # Nobody asked for these states, so the function is free to refuse them.
+        with contextlib.suppress(Exception):
+            for _ in range(MOST_PASSES if rising.any() else 0):
+                trial = rates(t, np.where(rising, np.sign(slopes) * scales, initial).ravel())
+                rising &= np.reshape(trial, slopes.shape) * slopes < 0
+                if not rising.any():
+                    break
+                scales = np.where(rising, COARSE * scales, scales)
+        return scales
+
     def _groups(self, members: Indices, elements: int) -> list[Indices]:
         if not self.together or not len(members):
             return list(members[:, None])
         most = max(1, elements // self.initial.shape[1])
         return np.array_split(members, -(-len(members) // most))
 
-    def _settle(self, group: Indices, path: Array, scales: Array, better: Array) -> None:
-        """Fill in a group's paths, setting apart any member that holds the others up."""
-        waiting = [group]
+    def _settle(self, members: Indices, path: Array, scales: Array, better: Array) -> None:
+        """Fill in some members' paths, setting apart any that holds the others up.
+
+        A stack that is stuck goes on in parts, from the start of the stretch that it was in.
+        """
+        if (course := self.course(members)) is None:
+            return
+        stretches, max_step = course
+        path[0, members] = self.initial[members]
+        waiting = [(members, self.initial[members], 0)]
         while waiting:
-            group = waiting.pop()
-            if not len(group) or (course := self.course(group)) is None:
-                continue
-            stretches, max_step = course
-            system, calls = self.system.take(group), self.max_calls
-            if large := len(group) > 1 and len(group) * scales.shape[1] > SMALL_STACK:
-                calls = min(calls, LARGE_CALLS + LARGE_CALLS_A_STRETCH * len(stretches))
+            group, states, done = waiting.pop()
             floors = FLOOR * scales[group]
+            attempt = Pass(self.system.take(group), states, self.rtol, self.rtol * floors, max_step)
+            large = len(group) > 1 and floors.size > SMALL_STACK
             try:
-                attempt = Pass(system, self.rtol, self.rtol * floors, max_step, calls)
-                path[:, group] = attempt.run(self.initial[group], stretches)
+                for stretch in stretches[done:]:
+                    limit = self._limit(stretch, attempt.calls) if large else self.max_calls
+                    path[stretch.rows, group] = attempt.advance(stretch, limit)
+                    done += 1
             except StuckError as stuck:
-                states = stuck.states.reshape(floors.shape)
-                if large:
-                    waiting += self._groups(group, SMALL_STACK)
-                elif len(group) > 1:
-                    suspect = _fastest(system, stuck.time, states, floors)
-                    waiting += [*np.array_split(group[~suspect], 2), *group[suspect, None]]
-                elif not stuck.spent:
+                if len(group) > 1:
+                    parts = self._parts(attempt, stuck, floors, large)
+                    waiting += [(group[p], attempt.states[p], done) for p in parts if len(p)]
+                else:
+                    attempt.failed[:] = True
                     # A state that is switched on from zero may need a step finer than floats.
-                    idle = (self.initial[group] == 0) & (np.abs(states) < floors)
-                    better[group] = np.where(idle, LOOSER, 1) * scales[group]
+                    idle = (self.initial[group] == 0) & (np.abs(stuck.states) < floors)
+                    better[group] = np.where(idle & (not stuck.spent), LOOSER, 1) * scales[group]
+            path[:, group[attempt.failed]] = np.nan
+
+    def _limit(self, stretch: Stretch, calls: int) -> int:
+        """The count of calls at which a large stack gives up on a stretch."""
+        share = (stretch.stop - stretch.start) / (self.times[-1] - self.times[0] or 1)
+        return min(self.max_calls, calls + LARGE_CALLS_A_STRETCH + int(share * LARGE_CALLS))
+
+    def _parts(self, attempt: Pass, stuck: StuckError, floors: Array, large: bool) -> list[Indices]:
+        """How to split what is left of a stack: into small ones, or around its suspects."""
+        alive = np.flatnonzero(~attempt.failed)
+        if large:
+            return self._groups(alive, SMALL_STACK)
+        states = stuck.states.reshape(floors.shape)
+        suspect = _fastest(attempt.system, stuck.time, states, floors)[alive]
+        return [*np.array_split(alive[~suspect], 2), *alive[suspect, None]]
 
     def _regrowing(self, members: Indices, path: Array, scales: Array) -> NDArray[np.bool_]:
         """The states that multiply, errors and all, while they are too small to be followed."""
