@@ -1,6 +1,5 @@
 """Users' tables in and out: pandas, Polars and PyArrow frames, and dicts of columns."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gaussframe.distributions.cells import advice, are_labels, is_empty, is_number, parses
 from gaussframe.errors import (
     InvalidValueError,
     UnknownNameError,
@@ -16,19 +16,13 @@ from gaussframe.errors import (
     listing,
     unknown,
 )
-from gaussframe.variables import Array, Values, as_array, read_only
+from gaussframe.variables import Array, Values, read_only
 
 _FRAMES = (
     ("pandas", "DataFrame"),
     ("polars", "DataFrame"),
     ("pyarrow", "Table"),
     ("pyarrow", "RecordBatch"),
-)
-
-# A number as people type it: "36,5", "<0.1", "1 200", "(3.5)", "$4", "45%", "7.2 g/L".
-_TYPED_NUMBER = re.compile(
-    r"[\s<>≤≥=~≈'($€£+\-−–]*(\d{1,3}([ .,'’\xa0\u202f]\d{3})+|\d*)([.,]\d+|(?<=\d)\.?)"
-    r"([eE][-+]?\d+)?([-*)%]|\s+[^\d\s]{1,8}|\s*[°µ€]\S*|[a-zA-Z]+/\S+)?\s*"
 )
 
 
@@ -127,23 +121,16 @@ class Columns:
     def holds_labels(self, name: str) -> bool:
         """Whether a column holds words, dates or the like, and not numbers typed as text."""
         cells = self.cells(name)
-        if cells.dtype.kind != "O":
-            return cells.dtype.kind not in "fiub"
-        others = [cell for cell in cells if not _is_number(cell)]
-        numbers = sum(not is_empty(cell) for cell in cells) - len(others)
-        words = [cell for cell in map(str, others) if not _TYPED_NUMBER.fullmatch(cell)]
-        numbers += len(others) - len(words)
-        # Stand-ins for a number, such as "n.d.", may be many but are of few kinds.
-        return numbers < len(set(words))
+        return are_labels(cells) if cells.dtype.kind == "O" else cells.dtype.kind not in "fiub"
 
     def _numbers(self, name: str) -> NDArray[Any]:
         cells = self.cells(name)
         if cells.dtype.kind in "fiub":
             return cells
-        strangers = [row for row, cell in enumerate(cells) if not _is_number(cell)]
+        strangers = [row for row, cell in enumerate(cells) if not is_number(cell)]
         if not strangers:
             return np.array([np.nan if is_empty(cell) else float(cell) for cell in cells])
-        row = next((row for row in strangers if not _parses(cells[row])), strangers[0])
+        row = next((row for row in strangers if not parses(cells[row])), strangers[0])
         cell = cells[row]
         if not isinstance(cell, str):
             raise WrongTypeError(
@@ -152,7 +139,7 @@ class Columns:
             )
         raise WrongTypeError(
             f"column {name!r} holds the text {str(cell)!r} in {self.row(row)}, where a number "
-            f"is needed. {_advice(str(cell), first=row == 0 and len(strangers) > 1)}"
+            f"is needed. {advice(str(cell), name, first=row == 0)}"
         )
 
     def like(self, columns: Mapping[str, Any]) -> Any:
@@ -190,54 +177,6 @@ class Columns:
     def _positions(self, labels: list[Any]) -> list[int]:
         place = {label: at for at, label in enumerate(self._labels.values())}
         return [place[label] for label in labels]
-
-
-def is_empty(cell: Any) -> bool:
-    """Whether a cell is None, NaN, or pandas' NA or NaT."""
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
-
-
-def _is_number(cell: Any) -> bool:
-    """Whether a cell is a real number or empty."""
-    if isinstance(cell, str):
-        return False
-    try:
-        return isinstance(cell, float | int) or not as_array(cell, "", missing=True).ndim
-    except (WrongTypeError, InvalidValueError):
-        return type(cell).__name__ == "NaTType"
-
-
-def _parses(cell: Any) -> bool:
-    try:
-        float(cell)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _advice(cell: str, first: bool) -> str:
-    """How to read the file so that a cell like this one arrives as a number."""
-    if _parses(cell):
-        return "Convert the column, as with pd.to_numeric, or leave it out if it is a label"
-    if re.match(r"\s*[<>≤≥]", cell):
-        return (
-            "That is a limit, not a reading: put a number in its place, or read it as empty "
-            f"with pd.read_csv(path, na_values=[{cell!r}])"
-        )
-    if re.fullmatch(r"\s*-?[\d.,' \xa0\u202f]*\d([eE][-+]?\d+)?\s*", cell):
-        return (
-            "Say how the file writes numbers, as in pd.read_csv(path, decimal=',') "
-            "or pd.read_csv(path, thousands=',')"
-        )
-    if _TYPED_NUMBER.fullmatch(cell):
-        return "Strip the unit or sign from the cells, then convert them with pd.to_numeric"
-    empty = f"If it stands for no value, read the file with pd.read_csv(path, na_values=[{cell!r}])"
-    if first:
-        return (
-            "If that row holds units or headings, pass over it with "
-            f"pd.read_csv(path, skiprows=[1]) or header=. {empty}"
-        )
-    return f"{empty}; if the row is not a run, drop it; if the column is a label, leave it out"
 
 
 def _wrapped(table: Any) -> Any:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from tests.benchmarks.harness import cases
 from tests.tables import scoring
-from tests.tables.simulated import STRUCTURES, tables
+from tests.tables.simulated import STRUCTURES
 
 SHAPES = [(25, 10, 0.1), (12, 20, 0.0)]
 SEEDS = 60
@@ -28,17 +28,13 @@ def process_table(job, table, target, groups=None):
     ours = [scoring.ours(past, new, target, groups=groups) for past, new in folds]
     peers = [scoring.peers(past.drop(columns=groups or []), new, target) for past, new in folds]
     report(job, ours, peers)
+    p_values = pd.concat(ours)["p"][scoring.ordinary(table)]
+    print(f"    of the rows with no cell beyond 5 sd, flagged: {(p_values < 0.01).mean():.1%}")
 
 
 def simulated_tables(structure, rows, size, empty):
-    """Errors are in standard deviations of the target."""
-    ours, peers, target = [], [], f"x{size - 1}"
-    for seed in range(SEEDS):
-        past, new = tables(structure, rows, size, empty, seed)
-        past[target], new[target] = (part[target] / new[target].std() for part in (past, new))
-        ours.append(scoring.ours(past, new, target))
-        peers.append(scoring.peers(past, new, target))
-    report(f"{rows} x {size}, {empty:.0%} empty, {structure}", ours, peers)
+    scores = [scoring.simulated(structure, rows, size, empty, seed) for seed in range(SEEDS)]
+    report(f"{rows} x {size}, {empty:.0%} empty, {structure}", *zip(*scores, strict=True))
 
 
 def main():

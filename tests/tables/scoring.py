@@ -8,6 +8,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import KFold
 
 import gaussframe as gf
+from tests.tables.simulated import tables
 
 FALSE_ZEROS = [(22, 16), (21, 18), (21, 20), *((107, at) for at in (25, 26, 27, 29, 30, 31))]
 
@@ -18,6 +19,11 @@ def pharmaceutical(cases, raw=True):
     for row, at in () if raw else FALSE_ZEROS:
         table.loc[row, f"ManufacturingProcess{at}"] = np.nan
     return table
+
+
+def ordinary(table):
+    """The rows with no cell over five standard deviations from its column's mean."""
+    return ~(abs(table - table.mean()) > 5 * table.std()).any(axis=1)
 
 
 def flaviolin(cases):
@@ -69,6 +75,13 @@ def _pls(x, y):
         terms = model.transform(x[test]) * model.y_loadings_
         squares += ((terms.cumsum(axis=1) + y[train].mean() - y[test, None]) ** 2).sum(axis=0)
     return PLSRegression(1 + squares.argmin(), scale=False).fit(x, y)
+
+
+def simulated(structure, rows, size, empty, seed):
+    """Our scores and the peers' on one simulated table, in standard deviations of the target."""
+    (past, new), target = tables(structure, rows, size, empty, seed), f"x{size - 1}"
+    past[target], new[target] = (part[target] / new[target].std() for part in (past, new))
+    return ours(past, new, target), peers(past, new, target)
 
 
 def rmse(errors):

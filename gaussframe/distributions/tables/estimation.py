@@ -40,7 +40,7 @@ ENOUGH_RESIDUALS = 5000
 LUCK = 6
 
 # A few distances cannot show that their tail is light. At most this many degrees of freedom a row
-# are believed, which flags 1% of new rows at the 1% level in simulated small tables.
+# are believed, and fewer with empty cells: set so that simulated small tables flag 1% at 1%.
 TAIL_DOF = 2
 
 
@@ -119,10 +119,11 @@ def cross_validated(
     errors, variances, distances = _held_out(table, folds, blend)
     ranks = seen[:, held].sum(axis=0)
     scores = np.full(table.shape, np.nan)
-    scores[:, held] = errors / np.sqrt(whole.residuals(table[:, held], blend).variances)
+    scores[:, held] = errors / np.sqrt(variances)
+    claimed = whole.residuals(table[:, held], blend).variances
     others = (distances - errors**2 / variances).clip(0)
     leverage = (rows[:, None] + 1 + others) / (rows[:, None] - 2 + ranks)
-    informed = np.nanmean(scores[:, held] ** 2 / leverage, axis=1).clip(1e-12)
+    informed = np.nanmean(errors**2 / claimed / leverage, axis=1).clip(1e-12)
     # In a few rows, errors smaller than those of the other columns are partly luck.
     informed *= np.maximum(np.median(informed) / informed, 1) ** (LUCK / (LUCK + rows))
 
@@ -131,7 +132,7 @@ def cross_validated(
     widest, narrowest = cov.diagonal(), 1 / np.linalg.inv(cov).diagonal()
     # The sample variance of a standardised column is 1; with empty cells, EM may know better.
     alone = np.maximum(1 / widest, 1.0)
-    tail = fit_tail(distances, ranks, TAIL_DOF * worth * count)
+    tail = fit_tail(distances, ranks, TAIL_DOF * worth * count * seen.mean() ** 3)
     calibration = Calibration(
         rows, widest, narrowest, alone, informed, np.arange(size), *tail, False
     )

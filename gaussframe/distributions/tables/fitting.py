@@ -55,12 +55,13 @@ def fit(
 
     wild, omit, gross, fences = screening.screen(runs.values)
     omit &= cleaning
-    notes += remarks.suspects(runs, wild, omit, "far from the rest of its column")
+    notes += remarks.suspects(runs, wild, omit & wild, "far from the rest of its column")
+    notes += remarks.suspects(runs, omit & ~wild, omit & ~wild, "in a row of wild cells")
 
     solution = _solve(runs, omit, gross, share)
     if solution.scores is not None:
         misfits, slips = screening.misfits(runs.values, solution.scores)
-        slips &= cleaning & ~wild
+        slips &= cleaning & ~wild & ~omit
         notes += remarks.suspects(runs, misfits & ~wild, slips, "at odds with its row")
         if slips.any():
             solution = _solve(runs, omit | slips, gross, share)
@@ -113,7 +114,7 @@ def _solve(runs: Runs, omit: Mask, gross: Mask, share: float | None) -> Solution
     notes += remarks.never_together([runs.names[at] for at in basis], table)
 
     groups = None if runs.groups is None else np.unique(runs.groups[rows], return_inverse=True)[1]
-    if groups is None and (groups := replicates.repeated_rows(table)) is not None:
+    if groups is None and (groups := replicates.unmarked(table)) is not None:
         notes.append(remarks.repeats(len(rows) - groups.max() - 1))
     if share == 0:
         estimate = estimation.maximum_likelihood(table, groups, [runs.names[at] for at in basis])

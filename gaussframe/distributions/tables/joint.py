@@ -49,6 +49,8 @@ class Joint:
             return 0.0
         bounds = self._standardised(np.array([low, high]))
         low, high = _same_tail(bounds, self.dof, self.common_dof)[:, self.varies]
+        if (low >= high).any():
+            return 0.0
         return box_probability(self.factor[self.varies], low, high, self.common_dof)
 
     def log_density(self, points: Array, names: Sequence[str]) -> Array:

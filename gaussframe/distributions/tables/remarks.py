@@ -74,4 +74,7 @@ def never_together(names: Sequence[str], table: Array) -> list[str]:
 
 
 def repeats(count: int) -> str:
-    return f"{count:,} of the rows duplicate others; the intervals do not count them as new runs."
+    return (
+        f"{count:,} of the rows duplicate or closely replicate others; the intervals do not count "
+        "them as new runs. To say which rows are replicates, use groups=."
+    )

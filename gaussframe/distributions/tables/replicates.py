@@ -13,8 +13,44 @@ FOLDS = 10
 # With this few groups, a tenth of them is too much to do without; each is left out alone.
 LEAVE_ONE_OUT = 16
 
+# Unmarked replicates are sought in tables of up to this many rows, in sets of up to this many.
+SEARCHED_ROWS, LARGEST_SET = 1000, 6
 
-def repeated_rows(table: Array) -> Indices | None:
+# Any other row is this many times as far from a replicate as the rest of its set are.
+ISOLATION = 3.0
+
+# With fewer columns or sets than these, the clusters are likelier the levels of a few settings.
+FEWEST_COLUMNS, FEWEST_SETS = 4, 8
+
+
+def unmarked(table: Array) -> Indices | None:
+    """Groups of rows that are replicates or copies, if the table has any."""
+    groups = _clustered_rows(table)
+    return _repeated_rows(table) if groups is None else groups
+
+
+def _clustered_rows(table: Array) -> Indices | None:
+    """Groups of nearly equal rows, if most rows lie in small sets that are far from all others."""
+    size, count = table.shape
+    if size < FEWEST_COLUMNS or not 2 * FEWEST_SETS <= count <= SEARCHED_ROWS:
+        return None
+    values, empty = zeroed(table)
+    seen = (~empty).astype(float)
+    shared, squares = seen.T @ seen, (values**2).T @ seen
+    gaps = (squares + squares.T - 2 * values.T @ values).round(9) / shared.clip(1)
+    gaps[2 * shared < np.add.outer(shared.diagonal(), shared.diagonal()) / 2] = np.inf
+    nearest = np.sort(gaps, axis=1)[:, 1 : LARGEST_SET + 1]
+    isolated = (nearest[:, 1:] > ISOLATION**2 * nearest[:, :-1]) & (nearest[:, 1:] < np.inf)
+    reach = np.where(isolated, nearest[:, :-1], 0.0).max(axis=1)
+    if 2 * np.count_nonzero(reach) <= count:
+        return None
+    from scipy.sparse.csgraph import connected_components
+
+    sets, groups = connected_components(gaps <= reach[:, None], directed=False)
+    return groups.astype(np.intp) if sets >= FEWEST_SETS else None
+
+
+def _repeated_rows(table: Array) -> Indices | None:
     """Groups of identical rows, if there are any, and the values vary too much for coincidence."""
     keys = np.sqrt(np.arange(2, len(table) + 2) + np.pi)[:, None] * zeroed(table)[0]
     keys = keys.sum(axis=0)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussframe.distributions.frames import Columns, is_empty
+from gaussframe.distributions.cells import is_empty
+from gaussframe.distributions.frames import Columns
 from gaussframe.distributions.gaussian import as_names
 from gaussframe.distributions.rowwise import RowNamer
 from gaussframe.errors import InvalidValueError, TooLargeError, WrongTypeError, listing
@@ -19,11 +20,17 @@ FEWEST_VALUES = 3
 # Time grows with the cube of the number of columns.
 MOST_COLUMNS = 1000
 
-# What spreadsheets and people call a column that only numbers the rows.
+# What spreadsheets and people call a column that only numbers or dates the rows. NO is a gas.
 _IDENTIFIER = re.compile(
-    r"|unnamed: ?\d+|_*index(_level_\d+__)?|#|(.*[\W_])?(id|no|nr)\.?"
+    r"|unnamed: ?\d+|_*index(_level_\d+__)?|#|(?-i:[Nn]o)\.?|nr\.?|(.*[\W_])?id"
     r"|(row|run|batch|lot|sample|experiment)[\W_]*(id|no|nr|num|number|#)?\.?",
     re.IGNORECASE,
+)
+_DATE = re.compile(r"(.*[\W_])?(date|datetime|timestamp)", re.IGNORECASE)
+
+_REREAD = (
+    "If a file's columns ran together, or its header is not its first line, read it with sep=, "
+    "decimal= or skiprows=, as in pd.read_csv(path, sep=';', decimal=',')"
 )
 
 
@@ -94,24 +101,28 @@ def _names(given: Any, what: str) -> list[str]:
 
 def _numeric(source: Columns, groups: str | None, logs: list[str], notes: list[str]) -> list[str]:
     """The columns that hold measurements, or look meant to."""
-    others = [name for name in source.names if name != groups]
-    labels = [name for name in others if name not in logs and source.holds_labels(name)]
+    if len(source.names) == 1 and re.search("[;|\t]", source.names[0]):
+        raise InvalidValueError(f"the table's only column is {source.names[0]!r}. {_REREAD}")
+    others = [name for name in source.names if name != groups and name not in logs]
+    labels = [
+        name for name in others if _DATE.fullmatch(name.strip()) or source.holds_labels(name)
+    ]
+    numbering = [name for name in others if name not in labels and _numbers_rows(source, name)]
     if labels:
         notes.append(f"Left out as text, dates or categories: {listing(labels, len(labels))}.")
-    others = [name for name in others if name not in labels]
-    if numbering := [name for name in others if name not in logs and _numbers_rows(source, name)]:
+    if numbering:
         notes.append(
             f"Left out as identifiers: {listing(numbering)}. To fit one, name it in columns=."
         )
-    return [name for name in others if name not in numbering]
+    return [name for name in source.names if name not in (groups, *labels, *numbering)]
 
 
 def _numbers_rows(source: Columns, name: str) -> bool:
+    """Whether a column has an identifier's name, and whole numbers or their digits."""
     if not _IDENTIFIER.fullmatch(name.strip()):
         return False
-    values = source.read([name])
-    values = values[~np.isnan(values)]
-    return bool(values.size and (values % 1 == 0).all() and len(np.unique(values)) == len(values))
+    cells = [cell for cell in source.cells(name).tolist() if not is_empty(cell)]
+    return bool(cells) and all(str(cell).removesuffix(".0").isdigit() for cell in cells)
 
 
 def _usable(names: list[str], values: Array, needed: set[str], notes: list[str]) -> Mask:
@@ -120,9 +131,7 @@ def _usable(names: list[str], values: Array, needed: set[str], notes: list[str])
     scarce = [name for name, kept in zip(names, keep, strict=True) if not kept]
     if not names:
         raise InvalidValueError(
-            " ".join(["the table has no column of numbers to fit.", *notes])
-            + " If a file's columns ran together, or its header is not its first line, read it "
-            "with pd.read_csv(path, sep=';') or skiprows="
+            " ".join(["the table has no column of numbers to fit.", *notes, _REREAD])
         )
     if refused := [name for name in scarce if name in needed or not keep.any()]:
         raise InvalidValueError(

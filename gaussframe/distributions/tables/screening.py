@@ -50,6 +50,9 @@ def screen(table: Array) -> Screen:
             kept = table[at, wild[at] & ~omit[at]]
             reach = np.append(fences[:, at], 2 * kept - np.nanmedian(table[at]))
             fences[:, at] = reach.min(), reach.max()
+    # A row that is wild in most of its cells, such as a total, is no run at all.
+    given = ~np.isnan(table)
+    omit |= given & (2 * omit.sum(axis=0) > np.maximum(given.sum(axis=0), FEW + 1))
     return Screen(wild, omit, gross, fences)
 
 
