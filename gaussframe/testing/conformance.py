@@ -150,8 +150,8 @@ def _comparisons(known: Known, result: "gf.Result") -> Iterator[tuple[str, Any, 
             )
             yield what, result.corr[j, k], known.corr[j, k], np.sqrt(spread), 1
         for at in {np.abs(known.below[k] - level).argmin() for level in LEVELS}:
-            high, truth = np.full(len(labels), np.inf), known.below[k, at]
-            high[k] = known.edges[k, at]
+            high, truth = np.full(len(labels), np.inf), known.below[k][at]
+            high[k] = known.edges[k][at]
             found = result._probability(np.full(len(labels), -np.inf), high)
             yield f"P({labels[k]} < {high[k]:.3g})", found, truth, np.sqrt(truth * (1 - truth)), 1
     for k, value in enumerate(known.fixed, start=len(known.std)):

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import gaussframe as gf
 from gaussframe.variables import Array
 
-# Gauss-Legendre panels along an axis, and nodes in each: enough for 1e-7 on these densities.
+# Gauss-Legendre panels between two breaks, and nodes in each: enough for 1e-7 on these densities.
 PANELS, ORDER = 16, 6
 
 
@@ -32,58 +32,48 @@ class Known(NamedTuple):
     std: Array
     corr: Array
     fourth_moments: Array
-    edges: Array
-    below: Array
+    edges: list[Array]
+    below: list[Array]
     fixed: tuple[float, ...]
     hard: bool
 
 
-def _solved(
+def solved(
     title: str,
     posterior: "gf.Posterior",
     log_joint: Callable[..., Array],
-    ranges: Sequence[tuple[float, float]],
+    breaks: Sequence[Sequence[float]],
     fixed: tuple[float, ...] = (),
     hard: bool = False,
 ) -> Known:
-    """Integrate the log of prior times likelihood over ranges that hold all its mass."""
+    """Integrate the log of prior times likelihood, which is smooth between each axis's ``breaks``.
+
+    The first and last of those must enclose all its mass.
+    """
+    edges = [np.append(np.linspace(b[:-1], b[1:], PANELS, False).T, b[-1]) for b in breaks]
     roots, weights = np.polynomial.legendre.leggauss(ORDER)
-    edges = np.array([np.linspace(low, high, PANELS + 1) for low, high in ranges])
-    halves = np.diff(edges)[..., None] / 2
-    nodes = np.ix_(*(edges[:, :-1, None] + halves * (1 + roots)).reshape(len(ranges), -1))
-    lengths = np.ix_(*(halves * weights).reshape(len(ranges), -1))
-    masses = functools.reduce(np.multiply, lengths, np.exp(log_joint(*nodes)))
-    evidence = masses.sum()
-
-    def expect(values: Array) -> float:
-        return np.sum(masses * values) / evidence
-
-    mean = np.array([expect(x) for x in nodes])
-    std = np.sqrt([expect((x - m) ** 2) for x, m in zip(nodes, mean, strict=True)])
+    nodes = np.ix_(*((e[:-1, None] + np.outer(np.diff(e), 1 + roots) / 2).ravel() for e in edges))
+    lengths = np.ix_(*(np.outer(np.diff(e), weights / 2).ravel() for e in edges))
+    logs = log_joint(*nodes) + sum(map(np.log, lengths))
+    log_evidence = special.logsumexp(logs)
+    masses = np.exp(logs - log_evidence)
+    mean = np.array([np.sum(masses * x) for x in nodes])
+    std = np.sqrt([np.sum(masses * (x - m) ** 2) for x, m in zip(nodes, mean, strict=True)])
     scores = [(x - m) / s for x, m, s in zip(nodes, mean, std, strict=True)]
     corr, fourth = (
-        np.array([[expect((a * b) ** p) for a in scores] for b in scores]) for p in (1, 2)
+        np.array([[np.sum(masses * (a * b) ** power) for a in scores] for b in scores])
+        for power in (1, 2)
     )
-    panels = [np.moveaxis(masses, k, 0).reshape(PANELS, -1).sum(axis=1) for k in range(len(ranges))]
-    below = np.cumsum(panels, axis=1) / evidence
-    return Known(
-        title,
-        posterior,
-        np.log(evidence),
-        mean,
-        std,
-        corr,
-        fourth,
-        edges[:, 1:],
-        below,
-        fixed,
-        hard,
-    )
+    below = [
+        np.append(0, np.moveaxis(masses, k, 0).reshape(len(e) - 1, -1).sum(axis=1).cumsum())
+        for k, e in enumerate(edges)
+    ]
+    return Known(title, posterior, log_evidence, mean, std, corr, fourth, edges, below, fixed, hard)
 
 
 def _proportion() -> Known:
     prior = stats.beta(1.5, 2)
-    return _solved(
+    return solved(
         "a skewed proportion",
         gf.Prior({"p": prior})
         * gf.Likelihood.from_log(lambda p: 1.5 * np.log(p) + 6 * np.log1p(-p)),
@@ -102,7 +92,7 @@ def _regression() -> Known:
         return prior + sum(map(stats.norm(scale=1.2).logpdf, map(np.subtract, y, fits)))
 
     prior = gf.Gaussian({"beta": [0.5, 0.0], "level": 0.0}, np.eye(3))
-    return _solved("a linear regression", prior * (model | {"y": y}), log_joint, [(-5, 6.5)] * 3)
+    return solved("a linear regression", prior * (model | {"y": y}), log_joint, [(-5, 6.5)] * 3)
 
 
 def _scales() -> Known:
@@ -110,7 +100,7 @@ def _scales() -> Known:
     prior = gf.Gaussian(
         {"tiny": 0.0, "huge": 5e10, "fixed": 2.0}, std={"tiny": 1e-10, "huge": 1e10, "fixed": 0.0}
     )
-    return _solved(
+    return solved(
         "variables 1e20 apart in scale, and a fixed one",
         prior * (model | {"y": 8.5}),
         lambda tiny, huge: (
@@ -128,7 +118,7 @@ def _quartic() -> Known:
         return -(z1**4) / 10 - (2 * z2 - z1**2) ** 2 / 2
 
     prior = gf.Prior({"z1": stats.uniform(-2, 4), "z2": stats.uniform(-2, 4)})
-    return _solved(
+    return solved(
         "a curved ridge in a box",
         prior * gf.Likelihood.from_log(log_likelihood, vectorized=True),
         lambda z1, z2: log_likelihood(z1, z2) - np.log(16),
@@ -139,7 +129,7 @@ def _quartic() -> Known:
 def _unknown_noise() -> Known:
     y, spread = np.array([1.3, -0.2, 0.9, 2.1, 0.4, 1.0]), stats.gamma(8, scale=0.15)
     model = gf.LinearModel({"y": {"level": np.ones(len(y))}}, noise={"y": "sigma"})
-    return _solved(
+    return solved(
         "a mean with unknown noise",
         gf.Prior({"level": stats.norm(), "sigma": spread}) * (model | {"y": y}),
         lambda level, sigma: (
@@ -153,7 +143,7 @@ def _unknown_noise() -> Known:
 
 def _undefined() -> Known:
     model = gf.Model(lambda z: {"y": np.where(z > 0, z, np.nan)}, noise={"y": 1.0}, vectorized=True)
-    return _solved(
+    return solved(
         "a model that is NaN over part of its prior",
         gf.Gaussian({"z": 1.0}, std={"z": 1.0}) * (model | {"y": 0.5}),
         lambda z: stats.norm.logpdf(z, 1) + stats.norm.logpdf(0.5, z),

@@ -8,16 +8,19 @@ import attrs
 import numpy as np
 
 import gaussframe as gf
-from gaussframe.backends.quadrature.sequence import grids, least_nodes
+from gaussframe.backends.quadrature.flood import Allowance
+from gaussframe.backends.quadrature.sequence import first_steps, grids, least_nodes, model_axes
 
 TOLERANCE = 1e-6
 # Rounding keeps two grids from agreeing more closely than the first of these.
 TOLERANCES = (1e-14, 1e-2)
-# Chosen by auto and out of its allowance, it answers with this error, which no sampler would reach.
+MOST_DIMENSIONS, MOST_NODES = 6, 4_000_000
+# The most numbers in the covariance factors of a linear model's mixture: 1.6 GB.
+MOST_FACTORS = 2e8
+# When a sampler could take over, grids get what it would spend after the search for modes.
+THRIFTY = Allowance(nodes=300_000, evaluations=4500)
+# If that runs out, an error of this much is still accepted, since no sampler would reach it.
 GOOD_ENOUGH = 1e-3
-MOST_DIMENSIONS = 6
-# The most numbers in the covariance factors of a linear model's mixture.
-MOST_FACTORS = 5e8
 
 
 class Quadrature:
@@ -27,27 +30,27 @@ class Quadrature:
     options: ClassVar = {"tolerance": None}
 
     def refuses(self, problem: "gf.Problem") -> str | None:
-        target = problem.collapsed or problem
-        if target.dim > MOST_DIMENSIONS:
-            return f"it takes at most {MOST_DIMENSIONS} free dimensions, not {target.dim}"
-        if problem.collapsed:
-            if least_nodes(target.dim) * (problem.size - target.size) ** 2 > MOST_FACTORS:
-                return f"{target.dim} unknown noise parameters are too many for so large a model"
-            return None
-        seen = problem.dim - len(problem.noise_axes)
-        if seen > 3 and (needed := 2 * least_nodes(seen)) > problem.remaining:
+        dim = (problem.collapsed or problem).dim
+        if dim > MOST_DIMENSIONS:
+            return f"it takes at most {MOST_DIMENSIONS} free dimensions, not {dim}"
+        steps, seen = first_steps(problem), model_axes(problem)
+        # It takes two grids to know the error of one, and the second is larger.
+        if 2 * least_nodes(list(steps)) > _most_nodes(problem):
+            return f"a grid over {dim} noise parameters is too large for so many coefficients"
+        if len(seen) > 3 and (needed := 3 * least_nodes(list(steps[seen]))) > problem.remaining:
             return (
-                f"{seen} dimensions need at least {float(f'{needed:.1g}'):,.0f} evaluations, and "
-                f"max_evaluations leaves {problem.remaining:,}"
+                f"{len(seen)} dimensions need at least {float(f'{needed:.3g}'):,.0f} evaluations, "
+                f"and max_evaluations leaves {problem.remaining:,}"
             )
         return None
 
     def bid(self, problem: "gf.Problem") -> tuple[float, str] | None:
-        if problem.collapsed and problem.collapsed.dim <= 4:
+        if problem.collapsed and problem.linear:
+            if problem.collapsed.dim > (4 if problem.linear.cheap else 3):
+                return None
             return 70, "the model is linear, so only its noise needs a grid and the rest is exact"
-        seen = problem.dim - len(problem.noise_axes)
-        if not problem.collapsed and seen <= 2 and problem.dim <= 3:
-            return 70, f"with {problem.dim} free parameters, a grid is cheap and samples nothing"
+        if len(model_axes(problem)) <= 2 and problem.dim <= 3:
+            return 70, f"at dimension {problem.dim}, a grid is cheap and samples nothing"
         return None
 
     def run(self, problem: "gf.Problem", settings: "gf.Settings") -> "Iterator[gf.Answer]":
@@ -57,17 +60,28 @@ class Quadrature:
             yield _fixed(problem)
             return
         thrifty = settings.auto and asked is None
+        nodes, evaluations = THRIFTY if thrifty else (MOST_NODES, np.inf)
+        allowance = Allowance(
+            min(nodes, _most_nodes(problem)), np.inf if problem.collapsed else evaluations
+        )
         errors = []
-        for grid in grids(problem, tolerance, settings.rng, thrifty):
+        for grid in grids(problem, tolerance, settings.rng, allowance):
             errors.append(grid.error)
             yield _reported(grid)
         if not errors:
             raise gf.ConvergenceError(
-                "the posterior is too thin and curved, or has too many modes, for a grid it can afford"
+                "the posterior needs a finer grid than it could afford"
+                + ("" if settings.auto else "; raise max_evaluations, or leave backend= out")
             )
         if thrifty and max(errors[-2:]) <= GOOD_ENOUGH:
             yield _reported(attrs.evolve(grid, error=max(errors[-2:]), tolerance=GOOD_ENOUGH))
         yield attrs.evolve(_reported(grid), doubt=_unsettled(grid, settings.auto))
+
+
+def _most_nodes(problem: "gf.Problem") -> float:
+    """The most nodes that memory allows: each of a linear model's holds a covariance factor."""
+    gaussian = problem.size - problem.collapsed.size if problem.collapsed else 1
+    return min(MOST_NODES, MOST_FACTORS / gaussian**2)
 
 
 def _reported(grid: "gf.Grid") -> "gf.Grid":
@@ -83,7 +97,7 @@ def _unsettled(grid: "gf.Grid", auto: bool) -> str:
         ". A thin curved ridge, a jump that lies along no axis or noise from a solver takes very "
         "many; raise tolerance or max_evaluations, or leave backend= out"
     )
-    return f"the finest grid it could afford, of {len(grid.cells):,} nodes, {reached}{'' if auto else advice}"
+    return f"its last grid, of {len(grid.cells):,} nodes, {reached}{'' if auto else advice}"
 
 
 def _checked(tolerance: Any) -> float:

@@ -4,6 +4,7 @@ So the cost follows the posterior's volume and not its bounding box, and a tail 
 followed to its end, wherever that is.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,15 +12,25 @@ import numpy as np
 
 import gaussframe as gf
 from gaussframe.backends.quadrature.plan import Plan
+from gaussframe.backends.quadrature.rules import Rule
+
+# The length of the tail beyond a cell, in spans. Five sds out, a Gaussian's is a fifth.
+TAIL_LENGTH = 0.3
+# A wave advances by about this many spans, however close the nodes, and by at most this many nodes.
+STRIDE, LONGEST_STRIDE = 0.7, 16
 
 
 class Flood(NamedTuple):
-    """The cells that were evaluated, in order; those that were spread from are ``live``."""
+    """The cells that were evaluated, in order; those that were spread from are ``live``.
+
+    ``log_tail`` is the log of what the cells beyond may hold, weighted by its leverage.
+    """
 
     cells: np.ndarray
     points: np.ndarray
     log_density: np.ndarray
     live: np.ndarray
+    log_tail: float
     evaluations: int
 
 
@@ -47,13 +58,12 @@ def flood(
     orders, start = [rule.order for rule in plan.rules], problem.evaluations
     if max(orders) > allowance.nodes or np.prod(orders, dtype=float) > 2**62:  # a key is an int64
         return None
-    shape, noise = plan.shape, list(problem.noise_axes)
-    model = [axis for axis in range(problem.dim) if axis not in noise]
+    shape, strides = plan.shape, dict(enumerate(map(_stride, plan.rules)))
+    noise = {axis: strides[axis] for axis in problem.noise_axes}
+    model = {axis: stride for axis, stride in strides.items() if axis not in noise}
     log_spans = [np.log(rule.spans) for rule in plan.rules]
     # The cell nearest to a mode may lie just over the edge of a region of zero density.
-    around = _unseen_neighbours(
-        plan.nearest(modes), list(range(problem.dim)), shape, np.array([-1])
-    )
+    around = _unseen_neighbours(plan.nearest(modes), model | noise, shape, np.array([-1]))
     nearest = plan.nearest(np.vstack([modes, seeds]))
     keys = seen = np.union1d(around, np.ravel_multi_index(tuple(nearest.T), shape))
     waves, waiting, top = [], [], -np.inf
@@ -79,17 +89,28 @@ def flood(
     keys, *columns = map(np.concatenate, zip(*waves, strict=True))
     order = np.argsort(keys)
     cells, points, log_density, stakes = (column[order] for column in columns)
-    return Flood(cells, points, log_density, stakes > top - depth, problem.evaluations - start)
+    live = stakes > top - depth
+    # A cell on the rim speaks for the tail along one axis, and along the others only for itself.
+    pairs = zip(plan.rules, cells[~live].T, strict=True)
+    excess = np.array([np.log(rule.spans / rule.axis.weights)[at] for rule, at in pairs])
+    tails = stakes[~live] - excess.sum(axis=0) + excess.max(axis=0) + np.log(TAIL_LENGTH)
+    log_tail = np.logaddexp.reduce(tails, initial=-np.inf)
+    return Flood(cells, points, log_density, live, log_tail, problem.evaluations - start)
+
+
+def _stride(rule: Rule) -> int:
+    closeness = np.median(rule.spans / rule.axis.weights)
+    return int(np.clip(STRIDE * closeness, 1, LONGEST_STRIDE))
 
 
 def _unseen_neighbours(
-    cells: np.ndarray, axes: list[int], shape: tuple[int, ...], seen: np.ndarray
+    cells: np.ndarray, strides: dict[int, int], shape: tuple[int, ...], seen: np.ndarray
 ) -> np.ndarray:
-    if not axes:
-        return seen[:0]
-    strides = np.cumprod([1, *shape[:0:-1]])[::-1]
-    keys = cells @ strides
-    before = [keys[cells[:, axis] > 0] - strides[axis] for axis in axes]
-    after = [keys[cells[:, axis] < shape[axis] - 1] + strides[axis] for axis in axes]
-    keys = np.unique(np.concatenate(before + after))
-    return keys[seen.take(seen.searchsorted(keys), mode="clip") != keys]
+    """The keys of the cells within a stride of these, along each axis that has one."""
+    keys, found = np.ravel_multi_index(tuple(cells.T), shape), [seen[:0]]
+    for axis, stride in strides.items():
+        for step in (*range(-stride, 0), *range(1, stride + 1)):
+            inside = (cells[:, axis] >= -step) & (cells[:, axis] < shape[axis] - step)
+            near = keys[inside] + step * math.prod(shape[axis + 1 :])
+            found.append(near[seen.take(seen.searchsorted(near), mode="clip") != near])
+    return np.unique(np.concatenate(found))

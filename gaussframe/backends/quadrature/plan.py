@@ -16,9 +16,13 @@ REACH = 3.5
 MARGIN = 40.0
 # Axes are sheared along a mode only if that saves this factor of the nodes.
 WORTH_SHEARING = 1.5
-# A posterior that a Gauss-Jacobi rule of the second order resolves is broad enough for one. The
-# first is the least that is trusted, since a flat top says little of the sides.
-LEAST_ORDER, BROAD_ORDER = 10, 30
+# Orders of a Gauss-Jacobi rule, at a step of 1: the least that is trusted, since a flat top says
+# little of the sides; the most that it starts at; and the most that it is raised to.
+LEAST_ORDER, BROAD_ORDER, MOST_ORDER = 10, 30, 55
+# From four dimensions on, each further node along an axis costs too many.
+LEAST_ORDER_OF_MANY = 7
+# The rule that takes over from it starts at this step or less, since the density has proved hard.
+FALLBACK_STEP = 0.4
 # Beta priors with a shape outside this range crowd into too few of that rule's intervals.
 JACOBI_SHAPES = (0.5, 20)
 
@@ -51,8 +55,8 @@ class Plan:
         )
 
 
-def first_plan(problem: "gf.Problem", modes: Sequence[Any], step: float) -> Plan:
-    """A grid that resolves every mode."""
+def first_plan(problem: "gf.Problem", modes: Sequence[Any], steps: np.ndarray) -> Plan:
+    """A grid that resolves every mode, with this step along each axis."""
     upright = np.eye(problem.dim)
     shear = _shear(modes[0].factor, problem.noise_axes)
     if _waste(modes, upright) < WORTH_SHEARING * _waste(modes, shear):
@@ -61,14 +65,16 @@ def first_plan(problem: "gf.Problem", modes: Sequence[Any], step: float) -> Plan
     center, inverse = modes[0].center.copy(), np.linalg.inv(shear)
     foci = [_foci(mode, center, inverse) for mode in modes]
     rules: list[Rule] = []
-    for axis, shapes in enumerate(_beta_shapes(problem.prior)):
+    for axis, (shapes, step) in enumerate(zip(_beta_shapes(problem.prior), steps, strict=True)):
         own = [row[axis] for row in foci]
         rule: Rule = Trapezoid(_distinct(own), MARGIN * np.abs(inverse[axis]).sum(), step)
         if shapes and shear is upright:
             own = [focus._replace(center=focus.center + center[axis]) for focus in own]
             if (order := max(_jacobi_order(focus, *shapes) for focus in own)) <= BROAD_ORDER:
-                fallback = Trapezoid(_distinct(own), MARGIN, step / 1.5)
-                rule = Jacobi(*shapes, round(max(order, LEAST_ORDER) / step), fallback)
+                fallback = Trapezoid(_distinct(own), MARGIN, min(step, FALLBACK_STEP))
+                least = LEAST_ORDER if problem.dim < 4 else LEAST_ORDER_OF_MANY
+                first, most = round(max(order, least) / step), round(MOST_ORDER / step)
+                rule = Jacobi(*shapes, first, most, fallback)
                 center[axis] = 0
         rules.append(rule)
     return Plan(tuple(rules), center, shear)

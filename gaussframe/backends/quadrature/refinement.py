@@ -6,17 +6,18 @@ import attrs
 import numpy as np
 
 import gaussframe as gf
+from gaussframe.backends.quadrature.edges import MOST_EDGES, Edge
 from gaussframe.backends.quadrature.plan import Plan
 from gaussframe.backends.quadrature.rules import Focus, Jacobi, Rule
 
 # Every axis is refined at least this much, so that comparing two grids tests them all.
 LEAST_FACTOR, MOST_FACTOR = 1.15, 2.0
-# The most nodes of a Gauss-Jacobi rule; a likelihood that needs more is not like a polynomial.
-MOST_ORDER = 100
-# A difference of this order passes only what alternates from node to node.
-HIGH_ORDER = 32
+# A survey's nodes are this many sds apart, out to about this many: none holds over 2% of the mass.
+SURVEY_STEP, SURVEY_REACH = 0.04, 2.0
+# A trend is taken over this growth in nodes, and is allowed to steepen by this factor.
+TREND, OPTIMISM = 6, 1.3
 # Each grid places an edge this many times more closely, down to a width that rounding allows.
-ZOOM, NARROWEST = 12, 1e-12
+ZOOM, NARROWEST = 12, 1e-11
 
 
 class Moments(NamedTuple):
@@ -33,7 +34,7 @@ class Moments(NamedTuple):
         masses, deviations = grid.masses[kept], points[kept] - points[heaviest]
         shift = masses @ deviations
         deviations = np.sqrt(masses)[:, None] * (deviations - shift)
-        scale = np.linalg.norm(deviations, axis=0)
+        scale = np.hypot.reduce(deviations)
         scale[scale == 0] = np.inf
         deviations /= scale
         log_evidence = grid.log_masses[heaviest] - np.log(grid.masses[heaviest])
@@ -43,7 +44,7 @@ class Moments(NamedTuple):
     def about(cls, problem: "gf.Problem", mode: Any) -> "Moments":
         """A first guess at the mean and scale, from one mode."""
         points = problem.from_normal(mode.center + np.pad(mode.factor.T, [(1, 0), (0, 0)]))
-        scale = np.linalg.norm(points - points[0], axis=0)
+        scale = np.hypot.reduce(points - points[0])
         return cls(np.inf, points[0], np.where(scale > 0, scale, np.inf), np.zeros(()))
 
     def distance(self, other: "Moments") -> float:
@@ -64,45 +65,10 @@ class Moments(NamedTuple):
         return 2 * np.log(np.hypot(1, np.minimum(scores, 1e300)))
 
 
-class Grain(NamedTuple):
-    """The mass that alternates from node to node along an axis, and where it does so most.
-
-    Under a smooth density it falls fast, with the order of the difference and with the spacing. At
-    an edge (a jump or a kink) it does neither, and it bounds the error there, however closely two
-    grids happen to agree.
-    """
-
-    size: float
-    is_edge: bool
-    where: Focus
-    axis: "gf.Axis"
-
-    @classmethod
-    def of(cls, grid: "gf.Grid", k: int, last: "Grain | None") -> "Grain":
-        axis, half = grid.axes[k], HIGH_ORDER // 2
-        masses = np.bincount(grid.cells[:, k], grid.masses, len(axis.nodes))
-        lower = np.diff(np.pad(masses, HIGH_ORDER), half) / 2**half
-        higher = np.abs(np.diff(lower, half)) / 2**half
-        # The lobes about an edge are even, so their centroid places it within a node.
-        near = higher.argmax() + np.arange(-5, 6)
-        place = np.average(near, weights=higher.take(near, mode="clip") ** 2 + 1e-300) - half
-        center = np.interp(place, np.arange(len(masses)), axis.nodes)
-        size, spacing, is_edge = higher.sum(), _spacing(axis, center), False
-        if last and not last.axis.on_prior and grid.roughness[k] <= 1:
-            slow_with_spacing = size > last.size * (spacing / _spacing(last.axis, center)) ** 3
-            is_edge = slow_with_spacing and size > np.abs(lower).sum() / 2
-        return cls(size, is_edge, Focus(center, spacing / ZOOM, spacing), axis)
-
-
-def _spacing(axis: "gf.Axis", where: float) -> float:
-    return np.interp(where, axis.nodes, axis.weights)
-
-
-def refine(plan: Plan, grid: "gf.Grid", grains: list[Grain], errors: list[float]) -> Plan:
-    """The next plan, given the errors of the grids so far."""
+def refine(plan: Plan, grid: "gf.Grid", edges: list[list[Edge]], errors: list[float]) -> Plan:
+    """The next plan, given each axis's edges and the errors of the grids so far."""
     # Roughness falls with the fourth power of the step.
     factors = np.clip((grid.roughness / 0.8) ** 0.25, LEAST_FACTOR, MOST_FACTOR)
-    edges = [grain.is_edge and grain.size > grid.tolerance / 2 for grain in grains]
     slow = len(errors) > 2 and errors[-1] > max(grid.tolerance, errors[-2] / 10)
     if grid.tolerance < errors[-1] < np.inf and not any(edges):
         # Geometric convergence gains digits in proportion to the order.
@@ -110,17 +76,42 @@ def refine(plan: Plan, grid: "gf.Grid", grains: list[Grain], errors: list[float]
         shares = grid.roughness / grid.roughness.max()
         needed = np.clip(needed, 1.6 if slow else 1.25, MOST_FACTOR)
         factors = np.maximum(factors, needed ** np.sqrt(shares))
-    rules = [
-        _refined(rule, factor, grain.where if edge else None, slow)
-        for rule, factor, grain, edge in zip(plan.rules, factors, grains, edges, strict=True)
-    ]
+    rules = (_refined(*each, slow) for each in zip(plan.rules, factors, edges, strict=True))
     return attrs.evolve(plan, rules=tuple(rules))
 
 
-def _refined(rule: Rule, factor: float, edge: Focus | None, slow: bool) -> Rule:
+def _refined(rule: Rule, factor: float, edges: list[Edge], slow: bool) -> Rule:
     if isinstance(rule, Jacobi):
         finer = rule.refined(factor)
-        return rule.fallback if slow or finer.order > MOST_ORDER else finer
-    if edge and edge.width > NARROWEST * abs(edge.center):
-        return rule.focused(edge._replace(width=edge.width / rule.step)).refined(1.0)
+        return rule.fallback if slow or edges or finer.order > rule.most else finer
+    if len(edges) + len(rule.edges) / 2 >= MOST_EDGES:  # too many to close in on one by one
+        return rule.refined(MOST_FACTOR)
+    for center, spacing, _ in edges:
+        if spacing > NARROWEST * abs(center):
+            rule, factor = rule.focused(Focus(center, spacing / ZOOM / rule.step, spacing)), 1.0
     return rule.refined(factor)
+
+
+def hopeless(errors: list[float], sizes: list[float], room: float, tolerance: float) -> bool:
+    """Whether a grid ``room`` times the last in size would still miss the tolerance by the trend.
+
+    Only grids that resolve the density count, since before that errors follow no trend: the
+    others have a size of infinity.
+    """
+    earlier = [
+        error for error, size in zip(errors, sizes, strict=True) if size * TREND <= sizes[-1]
+    ]
+    if len(earlier) < 2 or sizes[-1] == np.inf:
+        return False
+    power = np.log(min(earlier) / min(errors)) / np.log(TREND)
+    return bool(np.log(min(errors) / tolerance) > OPTIMISM * power * np.log(max(room, 1)))
+
+
+def survey(plan: Plan, grid: "gf.Grid", axis: int) -> Plan:
+    """The plan with close nodes all along one axis, to see what lies between the grid's."""
+    nodes = grid.axes[axis].nodes[grid.cells[:, axis]]
+    mean = grid.masses @ nodes
+    std = max(np.sqrt(grid.masses @ (nodes - mean) ** 2), grid.axes[axis].weights.min())
+    rules = list(plan.rules)
+    rules[axis] = rules[axis].surveying(Focus(mean, SURVEY_STEP * std, SURVEY_REACH * std))
+    return attrs.evolve(plan, rules=tuple(rules))

@@ -11,6 +11,8 @@ import gaussframe as gf
 
 # A model is not run on a bound itself, but this share of the range inside it.
 INSET = 1e-12
+# The most nodes that a survey asks of a Gauss-Jacobi rule, whose roots take quadratic time.
+LARGEST_ORDER = 500
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -52,6 +54,11 @@ class Trapezoid:
         """With this edge, in place of any earlier estimate of it."""
         others = (old for old in self.edges if abs(old.center - edge.center) > 2 * old.reach)
         return attrs.evolve(self, edges=(*others, edge))
+
+    def surveying(self, focus: Focus) -> "Trapezoid":
+        """With the nodes that this focus calls for at a step of 1."""
+        extra = focus._replace(width=focus.width / self.step)
+        return attrs.evolve(self, modes=(*self.modes, extra))
 
     @property
     def order(self) -> float:
@@ -99,17 +106,25 @@ class Jacobi:
 
     Those two nodes (Lobatto's form) cost one degree of exactness each, and show what would
     otherwise hide between the last node and the bound. ``fallback`` takes over if the likelihood
-    proves to be unlike a polynomial.
+    proves to be unlike a polynomial, as it has if it needs more than the ``most`` nodes.
     """
 
     a: float
     b: float
     order: int
+    most: int
     fallback: Trapezoid
 
     def refined(self, factor: float) -> "Jacobi":
         # Close orders err alike, so their difference would understate the error.
         return attrs.evolve(self, order=round(self.order * max(factor, 1.35)))
+
+    def surveying(self, focus: Focus) -> "Jacobi":
+        """With nodes as close as this focus calls for at its center."""
+        spacing = np.interp(focus.center, self.axis.nodes, self.axis.weights)
+        order = int(np.clip(self.order * spacing / focus.width, self.order, LARGEST_ORDER))
+        fallback = self.fallback.surveying(focus)
+        return attrs.evolve(self, order=order, most=max(self.most, 2 * order), fallback=fallback)
 
     @cached_property
     def axis(self) -> "gf.Axis":
@@ -129,6 +144,19 @@ class Jacobi:
     @cached_property
     def spans(self) -> np.ndarray:
         return self.axis.weights * np.sqrt(self.order)
+
+    def spectrum(self, masses: np.ndarray) -> np.ndarray:
+        """The size of each orthonormal polynomial in a density with these masses at the nodes."""
+        shares = self.axis.weights * np.exp(-(self.axis.nodes**2) / 2) / np.sqrt(2 * np.pi)
+        x = special.betaincinv(self.a, self.b, special.ndtr(self.axis.nodes))
+        # Stieltjes's procedure, on polynomials times the roots of the nodes' shares of the prior.
+        sizes, root = np.empty(self.order), np.sqrt(shares)
+        last, current, density = np.zeros(self.order), root, masses / root
+        for degree in range(self.order - 1):
+            sizes[degree], raised = abs(current @ density), x * current
+            raised -= (raised @ current) * current + (raised @ last) * last
+            last, current = current, raised / np.linalg.norm(raised)
+        return sizes[:-1]
 
 
 def _log_end_weight(a: float, b: float, inner: int) -> float:

@@ -68,7 +68,7 @@ class GridDensity(Distribution):
         return self.center
 
     def _stds(self) -> Array:
-        return np.linalg.norm(self.root, axis=0)
+        return np.hypot.reduce(self.root, initial=0)
 
     def _covariance(self) -> Array:
         return self.root.T @ self.root
