@@ -78,7 +78,7 @@ class Report(NamedTuple):
     failure: Failure | None = None
 
 
-def work(token: str, parcel: File | bytes | None, calls: list[tuple[int, Array]]) -> Report | None:
+def work(token: str, calls: list[tuple[int, Array]], parcel: File | bytes | None) -> Report | None:
     """Make calls, each a simulator's index and its rows. None asks for the model to be sent."""
     outputs: list[Array] = []
     try:

@@ -5,7 +5,8 @@ import math
 import os
 import queue
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +15,12 @@ from gaussframe.inference.execution import remote
 from gaussframe.inference.execution.simulator import Call, Simulator
 
 # A task holds enough calls to outweigh its sending, and few enough that Ctrl-C loses little.
-TASK_SECONDS = (0.005, 0.2)
+# Dask's sending costs many times that of a local pool.
+TASK_SECONDS, DASK_TASK_SECONDS = (0.05, 0.2), (0.25, 1.0)
 # How many workers to allow for where an executor does not say, or may grow.
 UNKNOWN_WORKERS = 64
+# Tasks out at once: two for each worker, and at least this many in case a cluster grows.
+LEAST_IN_FLIGHT = 32
 # How long to wait for a task between looks at the progress bar.
 WAIT_SECONDS = 0.1
 
@@ -70,27 +74,42 @@ class Workers:
 
         try:
             while waiting or tasks:
-                while waiting and len(tasks) < max(2 * self._count, UNKNOWN_WORKERS):
+                while waiting and len(tasks) < max(2 * self._count, LEAST_IN_FLIGHT):
                     submit(Task(self._take(waiting, len(calls)), self._parcel))
                 try:
-                    future = done.get(timeout=WAIT_SECONDS)
+                    ended = [done.get(timeout=WAIT_SECONDS)]
                 except queue.Empty:
                     wait()
                     continue
-                if not self._collect(future, task := tasks.pop(future), finish):
-                    submit(Task(task.calls, self._after(task.parcel)))
+                ended += [done.get() for _ in range(done.qsize())]
+                reports = self._reports(ended)
+                for future in ended:
+                    task = tasks.pop(future)
+                    if report := reports.get(future):
+                        self._deliver(task, report, finish)
+                        if report.failure:
+                            raise report.failure.error
+                    # Dask cancels tasks whose model died with the only worker to hold it.
+                    elif future in reports or (future.cancelled() and hasattr(task.parcel, "key")):
+                        submit(Task(task.calls, self._after(task.parcel, tasks.values())))
+                    else:
+                        future.result()  # Raises what befell the task.
         finally:
             self._abandon(tasks, finish)
 
     def _take(self, waiting: deque[Call], total: int) -> list[Call]:
-        """The calls of the next task: few enough that the batch gives each worker several."""
-        index, seconds = waiting[0].simulator.index, math.inf
+        """The calls of the next task. Tasks shrink as a batch ends, so workers finish together."""
+        index, size = waiting[0].simulator.index, 1.0
         if index in self._seconds:
             seconds = self._seconds[index] * len(waiting[0].rows)
-        least, most = (limit / seconds for limit in TASK_SECONDS)
-        share = min(total, 2 * len(waiting)) / (4 * self._count)
+            limits = DASK_TASK_SECONDS if self._dask else TASK_SECONDS
+            least, most = (limit / seconds for limit in limits)
+            # The smallest tasks still divide each worker's share of the batch evenly.
+            share = math.ceil(total / self._count)
+            smallest = math.ceil(share / max(share // least, 1))
+            size = min(max(len(waiting) / (2 * self._count), smallest), most)
         taken = [waiting.popleft()]
-        while len(taken) + 1 <= min(max(share, least), most):
+        while len(taken) + 1 <= size:
             if not waiting or waiting[0].simulator.index != index:
                 break
             taken.append(waiting.popleft())
@@ -98,33 +117,39 @@ class Workers:
 
     def _submit(self, task: Task) -> Any:
         calls = [(call.simulator.index, call.rows) for call in task.calls]
-        options = {"pure": False} if self._dask else {}
-        return self._executor.submit(remote.work, self._token, task.parcel, calls, **options)
+        # Dask searches and hashes a task's arguments, but not its function.
+        work = partial(remote.work, self._token, calls)
+        options = {"key": f"gaussframe-{os.urandom(16).hex()}"} if self._dask else {}
+        return self._executor.submit(work, task.parcel, **options)
 
-    def _collect(self, future: Any, task: Task, finish: Callable[[Call], None]) -> bool:
-        """Take in a task that has ended. False if it must be sent again, with the model."""
-        # Dask cancels the tasks that need a model which died with the only worker to hold it.
-        lost = self._dask and future.cancelled() and hasattr(task.parcel, "key")
-        report = None if lost else future.result()
-        if report is None:
-            return False
-        _deliver(task, report, finish)
-        if report.failure:
-            raise report.failure.error
+    def _reports(self, futures: list[Any]) -> dict[Any, remote.Report | None]:
+        """What those tasks returned that ran to their end: None for want of the model."""
+        if not self._dask:
+            return {f: f.result() for f in futures if not f.cancelled() and not f.exception()}
+        # One round trip for them all. A report that has been lost since comes back as None.
+        sound = [future for future in futures if future.status not in ("error", "cancelled")]
+        reports = self._executor.gather(dict(enumerate(sound)), errors="skip")
+        return {sound[place]: report for place, report in reports.items()}
+
+    def _deliver(self, task: Task, report: remote.Report, finish: Callable[[Call], None]) -> None:
+        for call, outputs in zip(task.calls, report.outputs, strict=False):
+            call.outputs = outputs
+            finish(call)
         rows = sum(len(call.rows) for call in task.calls)
         self._seconds[task.calls[0].simulator.index] = max(report.seconds / rows, 1e-9)
-        return True
 
     def _abandon(self, tasks: dict[Any, Task], finish: Callable[[Call], None]) -> None:
         """Cancel the tasks that have not ended, and keep the work of those that have."""
-        ended = {future: task for future, task in tasks.items() if future.done()}
-        for future in tasks.keys() - ended.keys():
+        if not tasks:
+            return
+        ended = [future for future in tasks if future.done()]
+        for future in tasks.keys() - ended:
             future.cancel()
-        for future, task in ended.items():
-            if not future.cancelled() and not future.exception() and (report := future.result()):
-                _deliver(task, report, finish)
+        for future, report in self._reports(ended).items():
+            if report:
+                self._deliver(tasks[future], report, finish)
 
-    def _after(self, parcel: Any) -> Any:
+    def _after(self, parcel: Any, out: Iterable[Task]) -> Any:
         """The form of the model to offer where this one did not serve."""
         if parcel is not self._parcel:
             return self._parcel
@@ -133,7 +158,8 @@ class Workers:
             return self._parcel
         self._packed = self._packed or Path(self._file.path).read_bytes()
         if not self._dask:
-            return self._packed
+            carriers = sum(task.parcel is self._packed for task in out)
+            return self._packed if carriers < self._count else self._file
         self._parcel = self._executor.scatter(self._packed, hash=False)
         return self._parcel
 
@@ -160,9 +186,3 @@ class Workers:
         self._parcel = None
         if self._file is not None:
             Path(self._file.path).unlink(missing_ok=True)
-
-
-def _deliver(task: Task, report: remote.Report, finish: Callable[[Call], None]) -> None:
-    for call, outputs in zip(task.calls, report.outputs, strict=False):
-        call.outputs = outputs
-        finish(call)
