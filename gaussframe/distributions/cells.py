@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from gaussframe.errors import InvalidValueError, WrongTypeError
 from gaussframe.variables import as_array
 
@@ -17,7 +19,9 @@ _TYPED_NUMBER = re.compile(
 
 def is_empty(cell: Any) -> bool:
     """Whether a cell is None, NaN, or pandas' NA or NaT."""
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+    if cell is None or type(cell).__name__ == "NAType":
+        return True
+    return not isinstance(cell, np.ndarray) and bool(cell != cell)
 
 
 def is_number(cell: Any) -> bool:

@@ -26,6 +26,13 @@ _FRAMES = (
 )
 
 
+_TO_TABLE = {
+    "LazyFrame": ". Call .collect() on it first",
+    "Series": ". For one row of a pandas frame, use frame.iloc[[row]]",
+    "str": ". Read a file first, as with pd.read_csv(path)",
+}
+
+
 def is_table(obj: object) -> bool:
     """Whether this is a pandas, Polars or PyArrow frame. None of them is imported to find out."""
     return any(isinstance(obj, getattr(sys.modules.get(home), kind, ())) for home, kind in _FRAMES)
@@ -65,7 +72,7 @@ class Columns:
             raise WrongTypeError(
                 "a table is a pandas, Polars or PyArrow frame, or a dict of columns; "
                 f"got {type(table).__name__}"
-                + (". Call .collect() on it first" if hasattr(table, "collect") else "")
+                + _TO_TABLE.get(type(table).__name__, "")
             )
         self.names = tuple(map(str, labels))
         _require_distinct(self.names)
@@ -211,7 +218,8 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
         sized = hasattr(column, "__len__") and getattr(column, "ndim", 1)
         if not sized or isinstance(column, str | bytes | Mapping | set):
             raise WrongTypeError(
-                f"column {name!r} must be a list or array, one value a row; got {column!r}"
+                f"column {name!r} must be a list or array, one value a row; got "
+                f"{type(column).__name__}. For a single row, put each value in a list"
             )
         lengths.setdefault(len(column), name)
         if hasattr(labels := getattr(column, "index", None), "equals"):

@@ -165,11 +165,10 @@ class RowWise(ABC):
 
         A target's column may be absent; if it is there, its values are not looked at.
         """
-        names = [
-            name
-            for target in targets
-            for name in (target if isinstance(target, list | tuple) else [target])
-        ]
+        names: list[Any] = []
+        for target in targets:
+            several = isinstance(target, Iterable) and not isinstance(target, str)
+            names.extend(target if several else [target])
         if not names:
             raise InvalidValueError(f"name what to predict, among {listing(self.layout.names)}")
         return self._imputed(Columns(table), self.layout.indices(names))

@@ -25,6 +25,9 @@ CHUNK_CELLS = 2**19
 # The variance lent to each standardised variable so that exact relations can share out blame.
 NUGGET = 1e-7
 
+# Blame is a square, which a value more standard deviations out than this could overflow.
+LARGEST_SCORE = 1e100
+
 
 class Completion(NamedTuple):
     """Each cell's conditional mean and std; a given cell keeps its value, with a std of 0.
@@ -163,6 +166,7 @@ class Completer:
     def culprits(self, table: Array, broken: Indices, suspects: Indices) -> Indices:
         """For each point, which of the ``suspects`` lowers the distance most when it is emptied."""
         standard = (table - self.normal.mean[:, None]) / self.scales[:, None]
+        standard = standard.clip(-LARGEST_SCORE, LARGEST_SCORE)
         constant = self.normal.spread.stds == 0
         errors, variances, _ = patterns.residuals(self._loosened, standard)
         blame = np.nan_to_num(errors**2 / variances, nan=-1.0)

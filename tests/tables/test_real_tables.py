@@ -28,6 +28,7 @@ def runs():
         ("Start date", 45300 + np.arange(20)),
         ("site", pd.Categorical(["north", "south"] * 10)),
         ("comment", [None] * 19 + ["foamed at 36,5 h"]),
+        ("spectrum", [np.ones(3)] * 20),
         ("spare", np.nan),
     ],
 )

@@ -60,6 +60,13 @@ def test_the_interval_of_a_far_row_says_so(runs):
     assert abs(slip.mean["x7"] - row["x7"]).item() < 3 * usual.std["x7"].item()
 
 
+def test_a_value_too_large_to_square_is_refused_or_flagged(runs):
+    fitted, row = gf.fit(runs[0]), runs[1][:1].assign(x1=1e300)
+    with pytest.raises(gf.GaussframeError, match=r"'x1' is 1e\+300 in row 60"):
+        fitted.predict(row, "x7")
+    assert fitted.anomalies(row).iloc[0].tolist() == [np.inf, 0, "x1"]
+
+
 def test_anomalies_name_the_culprit(runs):
     fitted, new = gf.fit(runs[0]), runs[1]
     for column in new:

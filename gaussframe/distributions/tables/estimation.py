@@ -21,6 +21,9 @@ from gaussframe.variables import Array, Indices
 EXACT_STEP, SHRUNK_STEP = 1e-7, 0.02
 EXACT_CYCLES, SHRUNK_CYCLES = 2000, 25
 
+# A variance this small, along columns too seldom seen together to show it, is a slow collapse.
+THIN = 1e-5
+
 # How often the columns' noise is estimated anew, as the empty cells are filled better.
 ROUNDS = 3
 
@@ -66,14 +69,15 @@ def maximum_likelihood(table: Array, groups: Indices | None, names: Sequence[str
         moments, converged = em.iterate(Sample(table), start, np.asarray, EXACT_STEP, EXACT_CYCLES)
     except em.Collapse as collapse:
         moments, converged = start._replace(cov=collapse.cov), False
-    if not converged:
-        shares = abs(np.linalg.eigh(moments.cov)[1][:, 0])
-        tied = [names[at] for at in np.flatnonzero(shares > 0.01)]
+    variances, directions = np.linalg.eigh(moments.cov)
+    seen, thinnest = ~np.isnan(table), np.flatnonzero(abs(directions[:, 0]) > 0.01)
+    unfounded = variances[0] < THIN and seen[thinnest].all(axis=0).sum() <= len(thinnest)
+    if unfounded or not converged:
+        tied = [names[at] for at in thinnest]
         raise InvalidValueError(
             f"the likelihood is unbounded, or too flat to maximise: the rows that hold all of "
             f"{listing(tied)} fit a singular covariance, so shrinkage=0 has no answer. {advice}"
         )
-    seen = ~np.isnan(table)
     # A regression learns much less from a row with holes; the power is set by simulated coverage.
     rows = seen @ seen.mean(axis=0) ** 4
     rows = np.maximum(rows / replicates.design_effects(table, groups), 2.0)

@@ -1,6 +1,6 @@
 """A Gaussian that knows it was estimated."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -98,6 +98,9 @@ class FittedGaussian(RowWise, Distribution):
     def __getitem__(self, names: str | Iterable[str]) -> Self:
         return self.marginal(names)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
     def __contains__(self, name: object) -> bool:
         return name in self.layout.places
 
@@ -179,7 +182,14 @@ class FittedGaussian(RowWise, Distribution):
 
     def _forecast_with_breaches(self, values: Array, row: RowNamer) -> tuple[Forecast, bool]:
         table = self._with_observations(values, row)
-        forecast, breach = self._predictor.forecast(self._completer, table, self._readings)
+        with np.errstate(over="ignore", invalid="ignore"):
+            forecast, breach = self._predictor.forecast(self._completer, table, self._readings)
+        if (lost := np.flatnonzero(~np.isfinite(forecast.width.sum(axis=0)))).size:
+            at = int(np.nanargmax(abs(table[: len(self._given), lost[0]])))
+            raise InvalidValueError(
+                f"{self._predictor.gaussian.names[at]!r} is {table[at, lost[0]]:g} in "
+                f"{row(lost[0])}, too far out to compute with; correct or empty that value"
+            )
         forecast = forecast if self._untouched else forecast.take(self._shown)
         if forecast.tails.logged.any():
             np.copyto(forecast.median, values, where=~np.isnan(values))
@@ -198,7 +208,8 @@ class FittedGaussian(RowWise, Distribution):
 
     @cached_property
     def _forecast_and_breach(self) -> tuple[Forecast, bool]:
-        return self._forecast_with_breaches(np.full((self.layout.size, 1), np.nan), str)
+        unknown = np.full((self.layout.size, 1), np.nan)
+        return self._forecast_with_breaches(unknown, lambda _: "the observations")
 
     @property
     def _forecast(self) -> Forecast:
