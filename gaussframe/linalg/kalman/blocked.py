@@ -100,7 +100,7 @@ class Blocked:
         rows = _rows(series, self._seen, steps, start.rows == 0)
         starts = self._starts(rows, start)
         added, loads = zip(*self._filter(rows, *starts), strict=True)
-        self._audit(start, starts, added, loads)
+        self._audit(start, starts, rows[-1], added, loads)
         last = self._updates[-1]
         ends = (part[:, :, -1:].copy(order="K") for part in (last.mean, last.cov, self._last))
         self.end = Moments(*ends, start.rows + series.rows)  # type: ignore[call-arg, arg-type]
@@ -131,7 +131,9 @@ class Blocked:
             added.append((np.square(carried + stds) + second_order, load))
         return added
 
-    def _audit(self, start: Moments, starts: Element, added: Element, loads: Element) -> None:
+    def _audit(
+        self, start: Moments, starts: Element, row: Row, added: Element, loads: Element
+    ) -> None:
         """Carry the rounding through, and note the rows at which it tells on the scores."""
         last, added, sound = self._updates[-1], list(added), True
         if self.blocks > 1:
@@ -139,7 +141,9 @@ class Blocked:
             mean, cov = last.mean[:, 0, :-1], last.cov[:, :, :-1]
             misses = abs(starts[1][:, :, 1:] - cov) / np.maximum(stds, 1e-300)
             added[-1][:, :-1] += misses.max(axis=1) * stds / EPS
-            sizes = abs(starts[0][:, 0]).max(axis=1, keepdims=True)
+            # Any method rounds a mean by its own size, and by that of the readings in their stds.
+            levels = bound(last.whitener, bound(row.observation, abs(last.mean[:, 0])))
+            sizes = abs(starts[0][:, 0]).max(axis=1, keepdims=True) + stds * levels.max(axis=(0, 1))
             sound = abs(starts[0][:, 0, 1:] - mean) <= SEAM_STDS * stds + SEAM_MEANS * sizes
             sound = np.concatenate([sound.all(axis=0), np.ones((1, sound.shape[2]), bool)])
         nothing = start.mean[:, :0]
@@ -234,8 +238,7 @@ def _rows(series: Series, seen: "np.ndarray", steps: int, first: bool) -> list[R
     rows = []
     for step in range(steps):
         *moves, observation, readings, noise, mask = (p[step % len(p)] for p in arranged)
-        noise = noise * (mask & flip(mask))
-        diagonal(noise)[...] += ~mask[:, 0]
+        noise = stacks.masked(noise, mask[:, 0])
         rows.append(Row(*moves, observation * mask, np.where(mask, readings, 0.0), noise))  # type: ignore[call-arg]
     return rows
 

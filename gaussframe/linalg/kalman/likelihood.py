@@ -4,29 +4,41 @@ import copy
 
 import numpy as np
 
+from gaussframe.linalg.kalman.banded import Banded
 from gaussframe.linalg.kalman.belief import Belief
 from gaussframe.linalg.kalman.blocked import STACK_FLOATS, Blocked, Moments, shape
 from gaussframe.linalg.kalman.series import Contradicted, Overflowed, Series
 from gaussframe.linalg.kalman.sweep import as_moments
-from gaussframe.variables import Array
+from gaussframe.variables import Array, Indices
+
+# The floats in the diagonal blocks of the points that are solved together, to stay in the cache.
+BAND_FLOATS = 2**15
 
 
 def log_likelihoods(series: Series, start: Belief, count: int) -> Array:
     """At each of ``count`` points: -inf where readings contradict, and NaN on overflow.
 
-    All the points are tried in blocks. Those that are unsound, as under a vague prior, take ever
-    more of the first rows stepwise before they are tried again.
+    Each point is solved in the quickest way that proves sound for it.
     """
-    totals = np.zeros(count)
-    most = max(STACK_FLOATS // max(series.states, series.readings.shape[1], 2) ** 2, 32)
+    totals, left = np.zeros(count), np.full(count, series.rows > 0)
+    order = max(series.states, series.readings.shape[1])
     with np.errstate(all="ignore"):
-        for first in range(0, count * bool(series.rows), most):
-            chosen = slice(first, first + most)
-            totals[chosen] = _settle(series.points(chosen), start, len(totals[chosen]))
+        if Banded.suitable(series, start):
+            for points in _batches(left, BAND_FLOATS // (series.rows * order**2)):
+                solved = Banded(series.points(points), start, len(points))
+                totals[points], left[points] = solved.log_likelihoods, ~solved.sound
+        for points in _batches(left, max(STACK_FLOATS // max(order, 2) ** 2, 32)):
+            totals[points] = _settle(series.points(points), start, len(points))
     return totals
 
 
+def _batches(chosen: "np.ndarray", most: int) -> list[Indices]:
+    points, most = np.flatnonzero(chosen), max(most, 1)
+    return [points[first : first + most] for first in range(0, len(points), most)]
+
+
 def _settle(series: Series, start: Belief, count: int) -> Array:
+    """Try blocks. Unsound points take ever more of the first rows stepwise, and try again."""
     totals, sound = _in_blocks(series, as_moments([start] * count))
     beliefs = {point: copy.copy(start) for point in np.flatnonzero(~sound).tolist()}
     heads, stop = np.zeros(count), 0

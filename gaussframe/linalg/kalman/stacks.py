@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gaussframe.variables import Array
 
@@ -60,9 +61,19 @@ def bound(stack: Array, sizes: Array) -> Array:
     return mul(abs(stack), sizes[:, None])[:, 0]
 
 
+def masked(cov: Array, seen: "np.ndarray") -> Array:
+    """Covariances in which the variables not ``seen`` are independent standard normals."""
+    cov = np.multiply(cov, seen & seen[:, None], order="C")
+    diagonal(cov)[...] += ~seen
+    return cov
+
+
 def whitener(cov: Array) -> Array:
     """The inverse of the Cholesky factor; not finite unless ``cov`` is positive definite."""
     size = len(cov)
+    if cov.size == size**2:
+        lower, failed = lapack.dpotrf(cov[..., 0, 0], lower=1)
+        return (lapack.dtrtri(lower, lower=1)[0] * (np.nan if failed else 1))[..., None, None]
     work = np.zeros((size, 2 * size, *cov.shape[2:]))
     work[:, :size] = cov
     diagonal(work[:, size:])[...] = 1.0

@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from gaussframe.linalg.kalman import stacks
+from gaussframe.linalg.kalman.banded import Banded
 from gaussframe.linalg.kalman.belief import RESIDUE, Belief
 from gaussframe.linalg.kalman.blocked import MOST_CANCELLED, Blocked, Moments, shape
 from gaussframe.linalg.kalman.series import Series
@@ -44,21 +45,37 @@ class Covariances:
 
     def normal(self, row: int) -> Normal:
         block, step = divmod(row, len(self._covs))
-        cov, stds = self._covs[step][:, :, block, 0], self.stds[row]
-        cov = np.where(np.outer(stds > 0, stds > 0), (cov + cov.T) / 2, 0.0)
-        spread = from_covariance(cov)
-        if spread is None:  # singular, and rounding has tipped it over
-            units = np.where(stds > 0, stds, 1.0)
-            values, vectors = np.linalg.eigh(cov / units / units[:, None])
-            kept = values > -4 * values.min()
-            spread = Factored.of(stds[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
-        return Normal.of(self.means[row].copy(), spread)
+        return _as_normal(self.means[row], self._covs[step][:, :, block, 0])
+
+
+class Path:
+    """The results of a banded solve, which read alike. It knows no innovations."""
+
+    def __init__(self, solved: Banded) -> None:
+        self.means, self._covs = solved.means[0], solved.covariances()
+        self.stds = np.sqrt(self._covs.diagonal(0, 1, 2))
+        self.log_likelihood = solved.log_likelihoods.item()
+
+    def normal(self, row: int) -> Normal:
+        return _as_normal(self.means[row], self._covs[row])
+
+
+def _as_normal(mean: Array, cov: Array) -> Normal:
+    stds = np.sqrt(cov.diagonal())
+    cov = np.where(np.outer(stds > 0, stds > 0), (cov + cov.T) / 2, 0.0)
+    spread = from_covariance(cov)
+    if spread is None:  # singular, and rounding has tipped it over
+        units = np.where(stds > 0, stds, 1.0)
+        values, vectors = np.linalg.eigh(cov / units / units[:, None])
+        kept = values > -4 * values.min()
+        spread = Factored.of(stds[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
+    return Normal.of(mean.copy(), spread)
 
 
 class Sweep(NamedTuple):
     """A series' results, run by run. ``end`` is None if it was not asked for and is unsound."""
 
-    runs: list[Stepwise | Covariances]
+    runs: Sequence[Stepwise | Covariances | Path]
     end: Belief | None
 
     def gather(self, name: str, width: int) -> Array:
@@ -82,9 +99,28 @@ def sweep(series: Series, start: Belief, smooth: bool, end: bool = False) -> Swe
     delicate[:1] = True
     delicate[-1:] |= end
     with np.errstate(all="ignore"):
+        if smooth and (solved := _solved(series, start)):
+            return Sweep([Path(solved)], None)
         if series.rows > 16 * TRIAL_ROWS:
             _settle(series.between(0, TRIAL_ROWS), start, smooth, delicate[:TRIAL_ROWS])
         return _settle(series, start, smooth, delicate)
+
+
+def draw(series: Series, start: Belief, count: int, rng: "np.random.Generator") -> Array:
+    """Paths given all the readings, shaped (draws, rows, states)."""
+    with np.errstate(all="ignore"):
+        return (_solved(series, start) or Stepwise(series, start, remember=True)).draw(count, rng)
+
+
+def _solved(series: Series, start: Belief) -> Banded | None:
+    """The banded solution, if it is sound. A long series is first tried on its opening rows."""
+    if not Banded.suitable(series, start):
+        return None
+    opening = series.between(0, series.rows // 32)
+    if opening.rows > TRIAL_ROWS and not Banded(opening, start, 1).sound.all():
+        return None
+    solved = Banded(series, start, 1)
+    return solved if solved.sound.all() else None
 
 
 def _settle(series: Series, start: Belief, smooth: bool, delicate: "np.ndarray") -> Sweep:

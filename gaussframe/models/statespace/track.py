@@ -14,8 +14,7 @@ from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.errors import GaussframeError, WrongTypeError
 from gaussframe.linalg.kalman.belief import Belief
 from gaussframe.linalg.kalman.series import Series
-from gaussframe.linalg.kalman.stepwise import Stepwise
-from gaussframe.linalg.kalman.sweep import Sweep, sweep
+from gaussframe.linalg.kalman.sweep import Sweep, draw, sweep
 from gaussframe.models.statespace.dynamics import Dynamics
 from gaussframe.models.statespace.sheet import Sheet
 from gaussframe.variables import (
@@ -93,7 +92,7 @@ class Track(Frozen):
         where the reading was.
         """
         width = self._series.readings.shape[1]
-        return self._table(self._outputs, self._sweep.gather("innovations", width))
+        return self._table(self._outputs, self._filtered.gather("innovations", width))
 
     @property
     def readings(self) -> Any:
@@ -114,10 +113,7 @@ class Track(Frozen):
         """Whole paths given all the readings. Each state gets the axes (draws, rows) in front."""
         count, rows = as_count(count, "the number of draws", least=0), len(self)
         require_memory(3 * count * rows * self.layout.size, f"a sample of {count:,} paths")
-        generator = as_generator(rng)
-        with np.errstate(all="ignore"):
-            paths = Stepwise(self._series, self._start, remember=True).draw(count, generator)
-        parts = self.layout.split(paths)
+        parts = self.layout.split(draw(self._series, self._start, count, as_generator(rng)))
         layout = Layout.of(
             {name: part.shape[1:] for name, part in parts.items()}, self.layout.units
         )
@@ -132,9 +128,14 @@ class Track(Frozen):
         return forecast(self._dynamics, self._end, future, self._columns)
 
     @cached_property
+    def _filtered(self) -> Sweep:
+        """A sweep that went through the rows in order, as a smoother need not."""
+        return self._sweep if self._sweep.end else sweep(self._series, self._start, smooth=False)
+
+    @cached_property
     def _end(self) -> Belief:
         """The last state, fit to go on from."""
-        end = self._sweep.end or sweep(self._series, self._start, smooth=False, end=True).end
+        end = self._filtered.end or sweep(self._series, self._start, smooth=False, end=True).end
         assert end is not None
         return end
 
