@@ -15,11 +15,11 @@ from unittest import mock
 import numpy as np
 
 import gaussframe as gf
-from gaussframe.inference.evaluator import Evaluator
+from gaussframe.inference.execution.evaluator import Evaluator
 from tests.benchmarks import harness
-from tests.problems import hard, held_out, posteriordb
+from tests.problems import calibrations, hard, held_out, posteriordb
 
-GROUPS = ("posteriordb", "tuned", "held-out")
+GROUPS = ("posteriordb", "tuned", "calibrations", "held-out")
 WORKERS = 16
 
 
@@ -34,6 +34,8 @@ class Run(NamedTuple):
 
 def problems(group):
     """Each problem's name, and a function that makes its case."""
+    if group == "calibrations":
+        return {name: partial(calibrations.load, name) for name in calibrations.SETTINGS}
     if group != "posteriordb":
         return hard.TUNED if group == "tuned" else held_out.HELD_OUT
     names = posteriordb.MODELS if harness.cases() else ()
@@ -76,7 +78,9 @@ def tally(label, runs):
 
 
 def sweep(group, seeds, only, backend):
-    print(f"\n{group:42}  right  wrong raised  geo mean      most  {WORKERS} procs  CPU s  backends")
+    print(
+        f"\n{group:42}  right  wrong raised  geo mean      most  {WORKERS} procs  CPU s  backends"
+    )
     written, densities = [], []
     for name, make in problems(group).items():
         if only and not any(word in name for word in only):

@@ -201,6 +201,7 @@ TUNED = {
     "five bananas": lambda: bananas(10, 5, 2, 0.5),
     "funnel, 10-D": lambda: funnel(10, 1.0),
     "deep funnel, 6-D": lambda: funnel(6, 3.0),
+    "Neal's funnel, 10-D": lambda: funnel(10, 3.0),
     "centred hierarchy": centred_schools,
     "product": product,
     "sum of three": total_only,
@@ -208,6 +209,9 @@ TUNED = {
         box(np.zeros(20), 1), lambda x: -np.linspace(5, 50, 20) * x, 0, 1
     ),
     "edge of failure": square_root,
+    "four hard edges": lambda: separable(
+        stats.norm(np.zeros(4), 1), lambda x: np.where(x > 0.2, -5 * x**2, -np.inf), 0.2, 3
+    ),
     "correlated, 20-D": lambda: gaussian(
         10, np.ones(20), rotation(20, 0) * np.geomspace(0.01, 3, 20)
     ),

@@ -11,11 +11,14 @@ import attrs
 import numpy as np
 
 from gaussframe.backends.importance.proposal import Proposal
-from gaussframe.backends.importance.sample import Sample, evaluate, leverage
+from gaussframe.backends.importance.sample import Sample, leverage
 from gaussframe.backends.importance.weights import log_sum, normalized
 
 # A place is uncovered if one draw there would carry this share of the sample's weight.
 UNCOVERED = 0.05
+# A draw is too light to start from at exp(-this) of the heaviest.
+LIKELY = 12.0
+# Each chain tunes its steps so that this share is taken.
 ACCEPTANCE = 0.35
 
 
@@ -43,12 +46,7 @@ def probe(samples: Sequence[Sample], chains: int, steps: int, rng: np.random.Gen
     z, points = (np.vstack([getattr(s, name) for s in samples]) for name in ("z", "points"))
     log_target, log_share = judge(z, points, np.concatenate([s.log_density for s in samples]))
     log_drawn = np.concatenate([s.log_weights - s.log_density for s in samples])
-    # Adding Gumbel noise and ranking is drawing without replacement.
-    keys = log_target + log_drawn + log_leverage(points) + rng.gumbel(size=len(z))
-    starts = np.argsort(-keys)[:chains]
-    likely = np.flatnonzero(keys > np.max(keys) - 12)
-    extremes = likely[np.append(points[likely].argmin(axis=0), points[likely].argmax(axis=0))]
-    starts = np.append(rng.permutation(np.unique(extremes))[: chains // 2], starts)[:chains]
+    starts = _starts(points, log_target + log_drawn, log_leverage(points), chains, rng)
     z, log_target, log_share = z[starts], log_target[starts], log_share[starts]
     walk = Walk(proposal, z)
     scales = np.ones((2, len(z)))
@@ -56,7 +54,7 @@ def probe(samples: Sequence[Sample], chains: int, steps: int, rng: np.random.Gen
     for step in range(steps):
         scale = scales[step % 2]
         trial, log_ratio = walk.step(z, scale, step % 2 == 0, rng)
-        trial_target, trial_share = judge(trial, *evaluate(sample.problem, trial))
+        trial_target, trial_share = judge(trial, *sample.evaluate(trial))
         moved = trial_target + log_ratio > log_target - rng.exponential(size=len(z))
         z[moved], log_target[moved] = trial[moved], trial_target[moved]
         log_share[moved] = trial_share[moved]
@@ -66,6 +64,22 @@ def probe(samples: Sequence[Sample], chains: int, steps: int, rng: np.random.Gen
     shares = normalized(log_stakes)
     missed = np.mean(visits[steps // 2 :]) * (shares @ np.minimum(shares, UNCOVERED)) / UNCOVERED
     return Findings(z[visits[-1]], float(missed))
+
+
+def _starts(
+    points: np.ndarray,
+    log_weights: np.ndarray,
+    log_leverage: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Rows at each variable's extremes, rows that sway a variance, and rows that are just heavy."""
+    # Adding Gumbel noise and ranking is drawing without replacement.
+    swaying, heavy = log_weights + [[1], [-2]] * log_leverage + rng.gumbel(size=(2, len(points)))
+    likely = np.flatnonzero((swaying > swaying.max() - LIKELY) | (heavy > heavy.max() - LIKELY))
+    extremes = likely[np.append(points[likely].argmin(axis=0), points[likely].argmax(axis=0))]
+    ranked = np.column_stack([np.argsort(-swaying), np.argsort(-heavy)]).ravel()
+    return np.append(rng.permutation(np.unique(extremes))[: count // 2], ranked)[:count]
 
 
 class Walk:

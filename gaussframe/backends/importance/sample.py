@@ -15,26 +15,29 @@ FURTHEST = 10.0
 # Tails may make a variance this much less sure than a normal's before more draws are asked for, and
 # can then ask for at most this many times as many.
 TAIL_ALLOWANCE = 2.5
+# Draws go unevaluated where the best likelihood yet seen would put exp(-this) of the mass.
+BEYOND_REACH = 20.0
 
 
-def evaluate(problem: gf.Problem, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points in the user's variables, and the log of likelihood times prior in ``z``."""
-    inside = np.isfinite(z).all(axis=1)
-    points = problem.from_normal(np.where(inside[:, None], z, 0))
-    inside &= np.isfinite(points).all(axis=1)
-    log_density = np.full(len(z), -np.inf)
-    if inside.any():
-        log_density[inside] = problem.log_likelihood(points[inside]) + log_prior(z[inside])
-    return points, log_density
+def reach(dim: int, log_evidence: float, best_log_likelihood: float) -> float:
+    """The length of ``z`` past which the prior is too thin to hold any of the posterior.
+
+    A model may overflow or hang at such absurd values, so it is never asked for them.
+    """
+    depth = max(best_log_likelihood - log_evidence, 0) + BEYOND_REACH
+    # A chi-square passes this with probability below exp(-depth) (Laurent and Massart 2000).
+    return float(np.sqrt(dim + 2 * np.sqrt(dim * depth) + 2 * depth))
 
 
 class Sample:
     """Scrambled Sobol draws of a proposal. It only grows, so its estimates stay unbiased."""
 
-    def __init__(self, problem: gf.Problem, proposal: Proposal, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: gf.Problem, proposal: Proposal, reach: float, rng: np.random.Generator
+    ) -> None:
         from scipy.stats.qmc import Sobol
 
-        self.problem, self.proposal = problem, proposal
+        self.problem, self.proposal, self.reach = problem, proposal, reach
         self._sobol = Sobol(problem.dim + 2, rng=rng)
         self.count = 0
         self.z, self.points = np.empty((0, problem.dim)), np.empty((0, problem.size))
@@ -43,12 +46,22 @@ class Sample:
     def __len__(self) -> int:
         return self.count
 
+    def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points in the user's variables, and the log of likelihood times prior in ``z``."""
+        inside = np.linalg.norm(z, axis=1) < self.reach
+        points = self.problem.from_normal(np.where(inside[:, None], z, 0))
+        log_density = np.full(len(z), -np.inf)
+        if inside.any():
+            log_density[inside] = self.problem.log_likelihood(points[inside]) + log_prior(z[inside])
+        return points, log_density
+
     def extend(self, count: int) -> None:
+        """Draw and weigh ``count`` more points. Those of zero density are counted but not kept."""
         # Sobol points can be exactly zero, so take the middle of each cell; and SciPy warns unless
         # the first request is for a power of two.
         u = np.vstack([self._sobol.random(1), self._sobol.random(count - 1)]) + 2.0**-31
         z = self.proposal.from_unit_cube(u)
-        points, log_density = evaluate(self.problem, z)
+        points, log_density = self.evaluate(z)
         alive = np.isfinite(log_density)
         z, points, log_density = z[alive], points[alive], log_density[alive]
         self.count += count
@@ -74,6 +87,10 @@ class Sample:
         # How many independent normal draws would give the least sure variance as precisely.
         for_variance = 2 / np.max(weights**2 @ (squares - 1) ** 2, initial=1e-300)
         return float(np.clip(TAIL_ALLOWANCE * for_variance, ess / TAIL_ALLOWANCE, ess))
+
+    @property
+    def efficiency(self) -> float:
+        return self.worth / len(self)
 
     @property
     def log_evidence(self) -> float:

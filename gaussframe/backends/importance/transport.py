@@ -20,6 +20,8 @@ KNOTS = 7
 NARROWEST = np.array([0.9, 0.7, 0.05, 0.05, 0.7, 0.9])
 # Added to squared residuals before taking logarithms, so that those near zero have no great say.
 SOFTENING = 0.3
+# A log scale is refitted until it changes by less than this, which costs 1% of efficiency.
+SETTLED, MOST_ALTERNATIONS = 0.1, 5
 
 
 @attrs.frozen(eq=False)
@@ -150,21 +152,26 @@ def _fit_triangular(
 def _fit_conditional(
     terms: np.ndarray, features: np.ndarray, x: np.ndarray, weights: np.ndarray
 ) -> Conditional:
-    """Alternate between the mean, weighted by precision, and the log scale of its residuals."""
+    """Alternate between the mean, weighted by precision, and the log scale of its residuals.
+
+    The scale always follows the first coordinate. In a funnel or under unknown noise, that one
+    widens all the others, though too faintly in any one of them for a test to show.
+    """
     size, linear = effective_size(weights), np.flatnonzero(terms[:, 1] == 0)
     simple = np.flatnonzero(
         (terms[:, 2] == 0) & ((terms[:, 1] == 0) | (terms[:, 1] == terms[:, 0]))
     )
     log_scale = np.zeros(len(x))
-    for _ in range(3):
+    for _ in range(MOST_ALTERNATIONS):
         precisions = weights * np.exp(-2 * log_scale)
         mean_rows, mean = select(features, x, precisions, linear, size)
         residuals = x - mean @ features[mean_rows]
         scaled = residuals * np.exp(-log_scale)
         working = log_scale + _log_size(scaled / np.sqrt(weights @ scaled**2 + 1e-300))
-        scale_rows, scale = select(features[simple], working, weights, linear[:1], size)
+        scale_rows, scale = select(features[simple], working, weights, linear[:2], size)
+        last = log_scale
         log_scale = np.clip(scale @ features[simple[scale_rows]], -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
-        if len(scale_rows) == 1:
+        if np.cov(log_scale - last, aweights=weights, ddof=0) < SETTLED**2:
             break
     residuals *= np.exp(-log_scale)
     spread = np.sqrt(weights @ residuals**2) + 1e-300

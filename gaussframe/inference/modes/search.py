@@ -1,6 +1,7 @@
 """Find a posterior's modes: screen the prior, and climb from the points that stand out."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from gaussframe.errors import ConvergenceError
 from gaussframe.inference.modes.climbing import Climber, Fit, Mode, climb_together
 from gaussframe.inference.modes.starts import choose_starts
+from gaussframe.inference.modes.symmetry import images
 
 # The search goes in independent waves: each screens this many points and climbs from this many.
 WAVES = ((1024, 6), (1024, 12), (2048, 24), (4096, 48), (4096, 96), (8192, 128), (8192, 128))
@@ -23,6 +25,12 @@ NOISE_VARIANTS = 4
 NEGLIGIBLE = 25.0
 # A mode with less than exp(-this) of it is no reason to look for more of its kind.
 MINOR = 8.0
+# Peaks with less than exp(-this) of the mass that the screen itself met are spikes.
+SPIKE = 6.0
+# Two peaks are one if the log density between them is nowhere this far below the lower.
+VALLEY = 1.0
+# A wave climbs from at most this many images of a mode, besides its own starts.
+MOST_TWINS = 32
 
 
 class Target(Protocol):
@@ -35,12 +43,17 @@ class Target(Protocol):
     @property
     def noise_axes(self) -> Sequence[int]: ...
     def from_normal(self, z: np.ndarray) -> np.ndarray: ...
+    def to_normal(self, points: np.ndarray) -> np.ndarray: ...
     def log_density(self, z: np.ndarray) -> np.ndarray: ...
     def fit(self, points: np.ndarray) -> Fit: ...
 
 
 def find_modes(problem: Target, rng: np.random.Generator) -> list[Mode]:
-    """The modes of ``problem.log_density``, the one with most mass first. There is at least one."""
+    """The modes of ``problem.log_density``, the one with most mass first. There is at least one.
+
+    Where the peaks are spikes that hold no mass, as in the neck of a funnel, the first "mode" is a
+    round approximation of the broad region that does.
+    """
 
     def objective(z: np.ndarray) -> Fit:
         log_likelihood, residuals = problem.fit(problem.from_normal(z))
@@ -54,14 +67,18 @@ def find_modes(problem: Target, rng: np.random.Generator) -> list[Mode]:
         starts = np.vstack([choose_starts(z, problem.from_normal(z), values, count), leads])
         peaks = climb_together(objective, [Climber(s, problem.noise_axes) for s in starts], peaks)
         modes = [_within_prior(peak) for peak in peaks]
+        bulk = screened_bulk(z, values, screened)
+        if spiky := bulk.log_mass > max(mode.log_mass for mode in modes) + SPIKE:
+            modes.append(bulk)
         shortfalls = max(mode.log_mass for mode in modes) - np.array([m.log_mass for m in modes])
+        if spiky:
+            break
         heavy = np.flatnonzero(shortfalls < MINOR)
         arrivals = sum(peaks[i].arrivals for i in heavy)
         distinct = count_distinct(problem, [modes[i] for i in heavy])
-        if wave == 0:
-            leads = mirror_image(problem, modes[heavy[0]], np.median(values))
-        agreed = wave == 0 and distinct == 1 and arrivals >= AGREEMENT and not len(leads)
-        if agreed or arrivals >= arrivals_needed(distinct) or problem.remaining < reserve:
+        leads = twins(problem, modes[heavy[0]], np.median(values)) if wave == 0 else leads[:0]
+        needed = AGREEMENT if wave == 0 and distinct == 1 else arrivals_needed(distinct)
+        if not len(leads) and (arrivals >= needed or problem.remaining < reserve):
             break
     return [modes[i] for i in np.argsort(shortfalls) if shortfalls[i] < NEGLIGIBLE]
 
@@ -71,11 +88,40 @@ def _within_prior(peak: Climber) -> Mode:
     return Mode(peak.point, peak.shape.axes * np.minimum(peak.shape.widths, 1), peak.value)
 
 
-def mirror_image(problem: Target, mode: Mode, height: float) -> np.ndarray:
-    """The mode's image through the prior's centre, as a row, if it is this high beyond a valley."""
-    z = np.array([-mode.center, 0 * mode.center])
-    image, halfway = problem.log_density(z)
-    return z[:1] if image > max(halfway + 1, height) else z[:0]
+def screened_bulk(z: np.ndarray, values: np.ndarray, count: int) -> Mode:
+    """A round Gaussian at the best of ``count`` prior draws, with the mass that they show.
+
+    The two most likely draws are left out of the mass, since a lucky one can overstate it.
+    """
+    dim, best = z.shape[1], values.argmax()
+    log_likelihood = np.sort(values + np.sum(z**2, axis=1) / 2)[:-2]
+    log_volume = np.logaddexp.reduce(log_likelihood) - np.log(count) - values[best]
+    return Mode(z[best], np.exp(min(log_volume / dim, 0)) * np.eye(dim), float(values[best]))
+
+
+def twins(problem: Target, mode: Mode, height: float) -> np.ndarray:
+    """Images of a mode that are worth a climb, as rows.
+
+    An image under a change of signs or labels must be about as high as the mode. The one through
+    the prior's centre need only pass ``height``. A valley must part each from the mode.
+    """
+    point = problem.from_normal(mode.center)
+    z = np.vstack([-mode.center, images(point, problem.to_normal, problem.dim)])
+    values = problem.log_density(z)
+    high = np.flatnonzero(np.append(values[0] > height, values[1:] > mode.log_density - MINOR))
+    high = high[:MOST_TWINS]
+    return z[high[beyond_valley(problem, mode.center, z[high], values[high])]]
+
+
+def beyond_valley(
+    problem: Target, origin: np.ndarray, z: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Whether the log density dips below each row's value, on the way there from ``origin``."""
+    if not len(z):
+        return np.zeros(0, dtype=bool)
+    fractions = np.array([0.21, 0.5, 0.73])[:, None, None]  # uneven, lest they land on more peaks
+    between = problem.log_density(np.vstack(origin + fractions * (z - origin)))
+    return between.reshape(len(fractions), -1).min(axis=0) < values - VALLEY
 
 
 def arrivals_needed(count: int) -> float:
@@ -84,11 +130,16 @@ def arrivals_needed(count: int) -> float:
 
 
 def count_distinct(problem: Target, modes: Sequence[Mode]) -> int:
-    """How many modes there are, if all that lie on curved ridges count as one.
+    """How many of these modes, highest first, are more than places where climbs came to rest.
 
-    Climbs end anywhere along such a ridge. It shows itself by a density that falls with the fourth
-    power of the distance along the longest axis, where a peak's falls with the square.
+    Climbs end anywhere along a plateau, an edge or a curved ridge. On the first two, no valley parts
+    a mode from the highest. On a ridge, the density falls with the fourth power of the distance
+    along the longest axis, where a peak's falls with the square.
     """
+    top, *others = modes
+    centers, heights = [m.center for m in others], [m.log_density for m in others]
+    apart = beyond_valley(problem, top.center, np.array(centers), np.array(heights))
+    modes = [top, *compress(others, apart)]
     if len(modes) == 1:
         return 1
     multiples = np.array([-2, -1, 1, 2])[:, None]
