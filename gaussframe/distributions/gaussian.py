@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from scipy.special import ndtri
 
-from gaussframe.distributions import matrices
+from gaussframe.distributions import frames, matrices
 from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.explain import explain
 from gaussframe.distributions.observations import Measured, contradiction, read_observations
@@ -20,7 +20,6 @@ from gaussframe.linalg import chains
 from gaussframe.linalg.conditioning import Contradiction
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rounding import no_overflow
-from gaussframe.linalg.rows import whitened
 from gaussframe.linalg.spread import Factored
 from gaussframe.variables import (
     Array,
@@ -31,7 +30,6 @@ from gaussframe.variables import (
     as_array,
     as_mapping,
     read_only,
-    require_memory,
 )
 
 __all__ = ["Gaussian", "Measured"]
@@ -130,10 +128,7 @@ class Gaussian(ExactRowWise, Distribution):
             ):
                 return shortcut.apply(normal.mean, values)
             if noisy.any():
-                count = int(noisy.sum())
-                require_memory(8 * count * self.layout.size, f"taking in {count:,} Measured values")
-                rows = whitened([np.eye(count)], values[noisy], stds[noisy])
-                normal, _ = chains.update(normal, rows, indices[noisy])
+                normal = chains.measure(normal, indices[noisy], values[noisy], stds[noisy])
             layout, kept = without(self.layout, indices[leaves])
             if noisy.all():
                 return layout, normal
@@ -179,7 +174,7 @@ class Gaussian(ExactRowWise, Distribution):
         return name in self.layout.places
 
     def logpdf(self, point: Mapping[str, Any]) -> Any:
-        """The log density at one point, or at a batch of them along leading axes.
+        """The log density at one point, at a batch of them along leading axes, or at a table's rows.
 
         A singular Gaussian has a density on its support, and -inf off it.
         """
@@ -249,6 +244,8 @@ def as_names(names: Any) -> list[str]:
 
 def read_points(layout: Layout, point: Any) -> Array:
     """A user's point, or batch of points, with the flattened variables along the last axis."""
+    if frames.is_table(point):
+        return as_array(frames.read_columns(point, layout.labels), "the table of points")
     given = as_mapping(point, "the point")
     if strangers := [name for name in given if name not in layout.places]:
         raise unknown(strangers[0], layout.names)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from gaussframe.errors import ConvergenceError, TooLargeError
 from gaussframe.linalg import tilting
@@ -16,6 +17,12 @@ MOST_VARIABLES = 200
 
 # Relative errors: where a product rule stops, where sampling stops, and past which we refuse.
 RULE_ERROR, SAMPLING_ERROR, WORST_ERROR = 1e-9, 1e-5, 3e-3
+
+# On a smooth integrand each rule doubles the digits, so after a change this small it is right.
+SMOOTH_CHANGE = 1e-6
+
+# The most dimensions for a product rule, and a probability that it can find without tilting.
+MOST_BY_RULE, CENTRAL = 3, 1e-2
 
 # The work allowed, in points times variables: for the usual error, and to avoid a refusal.
 BUDGET, LAST_BUDGET = 2**21, 2**25
@@ -73,6 +80,12 @@ def _log_box(factor: Array, low: Array, high: Array, df: float | None) -> float:
         if len(factor) == 1 or math.exp(marginal) == 0:
             return marginal
     stages = tilting.separate(factor, low, high)
+    smooth = all(len(stage.low) == 1 for stage in stages)
+    if df is None and smooth and len(stages) <= MOST_BY_RULE + 1:
+        plain = partial(tilting.log_weights, stages, np.zeros(len(stages)), scale=1.0)
+        central = plain(np.full((len(stages), 1), 0.5)).item() > math.log(CENTRAL)
+        if central and (found := _product_rule(plain, len(stages) - 1, smooth)) is not None:
+            return found
     nearest = tilting.nearest_point(stages)
     if nearest is None:
         return -math.inf
@@ -93,24 +106,30 @@ def _log_box(factor: Array, low: Array, high: Array, df: float | None) -> float:
     dim = len(stages) - (df is None)
     if dim == 0:
         return float(log_integrand(np.empty((0, 1)))[0])
-    by_rule = _product_rule(log_integrand, dim) if dim <= 3 else None
+    by_rule = _product_rule(log_integrand, dim, smooth) if dim <= MOST_BY_RULE else None
     return _sobol(log_integrand, dim) if by_rule is None else by_rule
 
 
-def _product_rule(log_integrand: LogIntegrand, dim: int) -> float | None:
+def _product_rule(log_integrand: LogIntegrand, dim: int, smooth: bool) -> float | None:
     """Ever finer tanh-sinh rules; None if kinks keep them from settling."""
     estimates: list[float] = []
-    count = 17
+    count, agreed = 17, SMOOTH_CHANGE if smooth else RULE_ERROR
     while count**dim <= BUDGET // 4:
         t, step = np.linspace(-3.1, 3.1, count, retstep=True)
         nodes = expit(np.pi * np.sinh(t))
         log_sizes = np.log(step * np.pi * np.cosh(t) * nodes * nodes[::-1])
         grid = np.indices((count,) * dim).reshape(dim, -1)
-        estimates.append(float(logsumexp(log_integrand(nodes[grid]) + log_sizes[grid].sum(axis=0))))
-        if len(estimates) > 1 and abs(estimates[-1] - estimates[-2]) < RULE_ERROR:
+        estimates.append(_log_sum(log_integrand(nodes[grid]) + log_sizes[grid].sum(axis=0)))
+        if len(estimates) > 1 and abs(estimates[-1] - estimates[-2]) < agreed:
             return estimates[-1]
         count = 2 * count - 1
     return estimates[-1] if abs(estimates[-1] - estimates[-2]) < SAMPLING_ERROR else None
+
+
+def _log_sum(logs: Array) -> float:
+    """As SciPy's ``logsumexp``, whose fixed cost exceeds that of a whole small rule."""
+    top = float(logs.max())
+    return top + math.log(np.exp(logs - top).sum()) if top > -math.inf else top
 
 
 def _sobol(log_integrand: LogIntegrand, dim: int, replicates: int = 8) -> float:
@@ -123,9 +142,9 @@ def _sobol(log_integrand: LogIntegrand, dim: int, replicates: int = 8) -> float:
         count = min(max(used, 512), 8192)
         # Half a cell keeps the points off the cube's faces.
         cubes = (engine.random(count).T + 2.0**-31 for engine in engines)
-        totals = np.logaddexp(totals, [logsumexp(log_integrand(cube)) for cube in cubes])
+        totals = np.logaddexp(totals, [_log_sum(log_integrand(cube)) for cube in cubes])
         used += count
-        estimate = float(logsumexp(totals)) - math.log(replicates)
+        estimate = _log_sum(totals) - math.log(replicates)
         shares = np.exp(totals - estimate) if estimate > -math.inf else np.arange(replicates)
         error, work = shares.std(ddof=1) / math.sqrt(replicates), used * replicates * dim
         if error < SAMPLING_ERROR or (work >= BUDGET and error < WORST_ERROR):

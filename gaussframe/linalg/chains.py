@@ -15,8 +15,7 @@ from gaussframe.linalg.constraints import Constraints
 from gaussframe.linalg.extended import Extended
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rows import Rows, compressed, whitened
-from gaussframe.linalg.spread import Dense, scattered
-from gaussframe.variables import Array, Frozen, Indices
+from gaussframe.variables import Array, Frozen, Indices, require_memory
 
 # Once rounding is this share of a standard deviation, the order of exact observations matters.
 BLURRED = 1e-10
@@ -26,6 +25,9 @@ NARROWED = math.log(1e3)
 
 # Redoing them takes a QR, which beyond this many variables is too dear to repeat.
 MOST_REDONE = 128
+
+# Among more variables than that, eliminating more exact readings than this is too slow.
+MOST_ELIMINATED = 128
 
 # A joint normal is kept behind what is conditioned from it only up to this many variables.
 MOST_REMEMBERED = 1024
@@ -85,24 +87,23 @@ def take(normal: Normal, indices: Indices) -> Normal:
 
 def extend(normal: Normal, weights: Array, noise: Normal) -> Normal:
     """The variables x followed by ``weights @ x + noise``."""
-    if isinstance(normal, Extended) and (rows := normal.on_origin(Rows(weights, -noise.mean, 0))):
-        both = normal.noise.join(noise._replace(mean=-rows.values))
-        return Extended(normal.origin, np.vstack([normal.weights, rows.weights]), both)
+    if isinstance(normal, Extended) and (pulled := normal.compose(weights)):
+        noise = normal.noise.join(noise.shifted(pulled[1]))
+        return Extended(normal.origin, np.vstack([normal.weights, pulled[0]]), noise)
     origin = normal if isinstance(normal.past, Updated) else normal.following(None)
     return Extended(origin, weights, noise)
 
 
-def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[Normal, float]:
-    """The posterior and log evidence, for noisy readings of all the variables or of ``columns``."""
-    size, past = normal.size, normal.past
-    if columns is not None:
-        rows = rows._replace(weights=scattered(rows.weights.T, columns, size).T)
-    if isinstance(normal, Extended) and (pulled := normal.on_origin(rows)):
-        posterior, log_evidence = update(normal.origin, pulled)
+def update(normal: Normal, rows: Rows) -> tuple[Normal, float]:
+    """The posterior and log evidence, for noisy readings."""
+    past = normal.past
+    if isinstance(normal, Extended) and (pulled := normal.compose(rows.weights)):
+        rows = Rows(pulled[0], rows.values - pulled[1], rows.constant)
+        posterior, log_evidence = update(normal.origin, rows)
         return extend(posterior, normal.weights, normal.noise), log_evidence
-    if size > MOST_REDONE:
-        fresh = isinstance(normal.spread, Dense)
-        return normal.update_afresh(rows) if fresh else normal.update(rows)[:2]
+    if normal.size > MOST_REDONE:
+        posterior, log_evidence = normal.update(rows)[:2] if past else normal.update_afresh(rows)
+        return posterior.following(Updated(posterior)), log_evidence
     if not isinstance(past, Updated):
         return Updated(normal.following(None), (rows,)).redone()
 
@@ -117,10 +118,27 @@ def update(normal: Normal, rows: Rows, columns: Indices | None = None) -> tuple[
     return posterior, total - past.redone()[1] if narrowing > NARROWED else log_evidence
 
 
+def measure(normal: Normal, indices: Indices, values: Array, stds: Array) -> Normal:
+    """The posterior, for noisy readings of single variables."""
+    if normal.size > MOST_REDONE and (narrowed := normal.measured_apart(indices, values, stds)):
+        return narrowed
+    require_memory(8 * len(indices) * normal.size, f"taking in {len(indices):,} Measured values")
+    weights = np.zeros((len(indices), normal.size))
+    weights[np.arange(len(indices)), indices] = 1.0
+    return update(normal, whitened([weights], values, stds))[0]
+
+
 def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
     """The posterior and log evidence, for exact readings of all the variables."""
-    if normal.size > MOST_REDONE or exact.errors.spread.stds.any():
+    if exact.errors.spread.stds.any():
         return exact.impose(normal)
+    if isinstance(normal, Extended) and (pulled := normal.compose(exact.weights)):
+        exact = Constraints(pulled[0], exact.values, exact.errors.shifted(pulled[1]))
+        posterior, log_evidence = constrain(normal.origin, exact)
+        return extend(posterior, normal.weights, normal.noise), log_evidence
+    if normal.size > MOST_REDONE:
+        few = len(exact.values) <= MOST_ELIMINATED and not normal.spread.tied
+        return exact.eliminate(normal, None) if few else exact.impose(normal)
     past = Updated.behind(normal)
     earlier = past.exact
     if earlier and len(earlier.values) > normal.size + MOST_PARTS:
@@ -151,8 +169,7 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
         np.concatenate([past.values, values]),
     )
     stds, resolution = normal.spread.stds, normal.spread.factored.resolution
-    derived = past.origin.past or isinstance(past.origin, Extended)
-    if not derived and not (resolution > BLURRED * stds)[stds > 0].any():
+    if not _derived(past.origin) and not (resolution > BLURRED * stds)[stds > 0].any():
         return normal.observe(observed, values, kept)[0].following(chain)
     # In one batch, pivoting can choose which of nearly dependent observations to rely on.
     try:
@@ -161,14 +178,22 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
         raise _among_latest(error, len(past.values), values) from None
 
 
+def _derived(normal: Normal) -> bool:
+    """Whether a normal comes from linear equations few enough to solve again at each step."""
+    if isinstance(normal, Extended):
+        return normal.origin.size <= MOST_REDONE and normal.size <= MOST_REMEMBERED
+    return isinstance(normal.past, Updated) and normal.past.exact is not None
+
+
 def _worth_keeping(normal: Normal) -> bool:
     """Whether further observations may have to be redone from this normal."""
-    return normal.size <= MOST_REMEMBERED if isinstance(normal, Extended) else normal.spread.tied
+    large = isinstance(normal, Extended) and normal.size > MOST_REMEMBERED
+    return not large and (_derived(normal) or normal.spread.tied)
 
 
 def _observe(normal: Normal, observed: Indices, values: Array, kept: Indices) -> Normal:
     """Condition, where possible by updating the variables from which the others were derived."""
-    if isinstance(normal.past, Updated) and normal.past.exact:
+    if _derived(normal) and not isinstance(normal, Extended):
         normal = Extended(normal, np.empty((0, normal.size)), Normal.constant(values[:0]))
     if isinstance(normal, Extended) and _separable(normal, observed):
         return _observe_through(normal, observed, values, kept)
@@ -176,12 +201,9 @@ def _observe(normal: Normal, observed: Indices, values: Array, kept: Indices) ->
 
 
 def _separable(joint: Extended, observed: Indices) -> bool:
-    """Whether these have independent noise or, where elimination is at hand, none."""
-    size, noise = joint.origin.size, joint.noise.spread.factored
-    outputs = observed[observed >= size] - size
-    if size > MOST_REDONE:
-        return len(outputs) == len(observed) and bool(noise.alone[outputs].all())
-    return not np.count_nonzero(noise.factor[outputs])
+    """Whether these have independent noise, or none."""
+    outputs = observed[observed >= joint.origin.size] - joint.origin.size
+    return not np.count_nonzero(joint.noise.spread.factored.factor[outputs])
 
 
 def _observe_through(joint: Extended, observed: Indices, values: Array, kept: Indices) -> Normal:

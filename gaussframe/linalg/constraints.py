@@ -15,6 +15,9 @@ from gaussframe.linalg.rows import Rows
 from gaussframe.linalg.spread import Factored
 from gaussframe.variables import Array
 
+# A weight that cancels to this share of its terms may be mere rounding, and is looked into.
+SUSPECT = 1e-6
+
 
 class Constraints(NamedTuple):
     """Exact readings ``values = weights @ x + errors``, whose errors are constant or singular."""
@@ -99,17 +102,24 @@ class _Tableau:
         change = np.outer(cells[:, column], solution)
         cells += change
         cells[row], cells[:, column], cells[row, column] = solution, multipliers, 1 / pivot
+        np.abs(change, out=change)
+        change[row] = change[:, self.columns] = change[:, column] = 0.0
+        cancelled = (abs(cells) < SUSPECT * change)[:, :-1].any()
+        change[self.rows] = 0.0
+        self._terms += change
         self.rows.append(row)
-        change[self.rows] = change[:, self.columns] = 0.0
         self.columns.append(column)
-        self._terms += abs(change)
         self._log_pivots += np.log(abs(pivot))
+        if cancelled:
+            self._drop_rounding()
 
-        # Rounding is zeroed, lest a vague prior take it for a weight.
-        errors = self._terms + self._terms[:, self.columns] @ abs(cells[self.rows])
-        rounding = abs(cells) < tolerance(len(self.rows)) * self._carried(errors)
+    def _drop_rounding(self) -> None:
+        """Zero the weights that rounding alone explains, lest a vague prior take them for real."""
+        sizes = abs(self.cells)
+        errors = self._carried(self._terms + self._terms[:, self.columns] @ sizes[self.rows])
+        rounding = sizes < tolerance(len(self.rows)) * errors
         rounding[:, [*self.columns, -1]] = False
-        cells[rounding] = 0.0
+        self.cells[rounding] = 0.0
 
     def _carried(self, errors: Array) -> Array:
         """The errors of the rows as they now stand, from those of the readings."""

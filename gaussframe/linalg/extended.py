@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaussframe.linalg.normal import FEW, Normal
-from gaussframe.linalg.rounding import no_overflow, product
-from gaussframe.linalg.rows import Rows
+from gaussframe.linalg.rounding import no_overflow, product, refuse_overflow
 from gaussframe.variables import Array, Indices
 
 
@@ -35,7 +34,10 @@ class Extended(Normal):
         used = np.flatnonzero(self.weights.any(axis=0))
         weights = self.weights if len(used) == self.origin.size else self.weights[:, used]
         with no_overflow():
-            return self.origin.extend(weights, used, self.noise)
+            joint = self.origin.extend(weights, used, self.noise)
+        if not np.isfinite(joint.spread.stds).all():
+            refuse_overflow()
+        return joint
 
     @property
     def size(self) -> int:
@@ -60,11 +62,11 @@ class Extended(Normal):
         offsets, stds = noise.mean[outputs], noise.spread.stds[outputs]
         return weights, np.append(zeros, offsets), np.append(zeros, stds)
 
-    def on_origin(self, rows: Rows) -> Rows | None:
-        """These readings as readings of the origin; None if they involve an output's noise."""
-        read = np.flatnonzero(rows.weights.any(axis=0))
+    def compose(self, outer: Array) -> tuple[Array, Array] | None:
+        """``outer @ variables`` as weights on the origin and offsets; None if noise is involved."""
+        read = np.flatnonzero(outer.any(axis=0))
         weights, offsets, stds = self.equations(read)
         if stds.any():
             return None
-        outer = rows.weights[:, read]
-        return Rows(product(outer, weights), rows.values - outer @ offsets, rows.constant)
+        with no_overflow():
+            return product(outer[:, read], weights), outer[:, read] @ offsets

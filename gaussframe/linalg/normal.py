@@ -72,6 +72,9 @@ class Normal(Frozen):
         # A matrix cannot tell an exact relation from one whose variance is lost in its rounding.
         return cls(mean, spread, spread.tied * np.sqrt(tolerance(len(mean))) * spread.stds)
 
+    def shifted(self, offsets: Array) -> "Normal":
+        return Normal(self.mean + offsets, self.spread, self.slack)
+
     def take(self, indices: Indices) -> "Normal":
         """The marginal of these variables, none of them repeated."""
         return Normal(self.mean[indices], self.spread.take(indices), self.slack[indices])
@@ -124,6 +127,18 @@ class Normal(Frozen):
         prior = self.spread.factored
         spread = Factored(graded(prior.factor, rows), prior.own, prior.resolution)
         return Normal(self.mean, spread, self.slack).update(rows)[:2]
+
+    def measured_apart(self, indices: Indices, values: Array, stds: Array) -> "Normal | None":
+        """Given noisy readings of these variables, if each is independent of all the others."""
+        spread = self.spread
+        if not isinstance(spread, Factored) or not spread.alone[indices].all():
+            return None
+        mean, own = self.mean.copy(), spread.own.copy()
+        totals = np.hypot(own[indices], stds)
+        kept, gain = stds / totals, own[indices] / totals
+        mean[indices] = kept**2 * mean[indices] + gain**2 * values
+        own[indices] *= kept
+        return Normal(mean, Factored(spread.factor, own, spread.resolution), self.slack)
 
     def observe(self, observed: Indices, values: Array, kept: Indices) -> tuple["Normal", float]:
         """The variables ``kept`` given exact values of those ``observed``, and the values' log
@@ -241,8 +256,10 @@ class Normal(Frozen):
     def probability(self, low: Array, high: Array) -> float:
         """The mass of a box, whose free sides are infinite."""
         bounded = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
-        spread = self.spread.take(bounded).factored
         low, high = (low - self.mean)[bounded], (high - self.mean)[bounded]
+        if len(bounded) == 1 and (std := self.spread.stds[bounded].item()):
+            return float(np.exp(log_mass(low / std, high / std).item()))
+        spread = self.spread.take(bounded).factored
         alone = spread.alone
         own, others = spread.own[alone], np.flatnonzero(~alone)
         require_few(len(others), 10 * MOST_VARIABLES)  # they may yet fall into independent groups

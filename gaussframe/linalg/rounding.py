@@ -25,10 +25,11 @@ def tolerance(size: int) -> float:
 
 def no_overflow() -> np.errstate:
     """A context in which an overflow is refused, and not carried on as an infinity."""
-    return np.errstate(over="call", invalid="call", call=_refuse_overflow)
+    return np.errstate(over="call", invalid="call", call=refuse_overflow)
 
 
-def _refuse_overflow(*_: object) -> None:
+def refuse_overflow(*_: object) -> None:
+    """Raise the error for numbers that floating point cannot hold."""
     raise InvalidValueError(
         "the numbers overflow floating point: a value, weight or noise level is hundreds of orders "
         "of magnitude from the rest. Check them, or change the units"
