@@ -87,7 +87,7 @@ class BaseModel(Frozen, Operand, ABC):
     def _check(self, layout: Layout, readings: Sequence[Readings]) -> None:
         """Raise if variables of these shapes cannot give these readings."""
 
-    def _retraces(self, fitted: "BaseModel", values: Batch, output: str) -> bool:
+    def _retraces(self, fitted: "BaseModel", values: Batch) -> bool:
         """Whether this model, though built otherwise, gives a fitted one's past at these points."""
         return False
 

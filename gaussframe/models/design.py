@@ -87,14 +87,14 @@ def _draw(
 
 def _also_at(model: BaseModel, at: Any) -> BaseModel:
     """The model with the target's time after its own."""
-    if model._clock not in model.bound:
+    if (clock := model._clock) is None or clock not in model.bound:
         raise InvalidValueError(
             "at= needs the times of the possible samples: model.bind(times=[...]), or for a "
             "function an argument named 't', 'time' or 'times'"
         )
     if (time := as_array(at, "at")).ndim:
         raise InvalidValueError(f"at must be one time; it has shape {time.shape}")
-    return model.bind(**{model._clock: np.append(model.bound[model._clock], time)})
+    return model.bind(**{clock: np.append(model.bound[clock], time)})
 
 
 def _along_time(output: Array, name: str, model: Any) -> Array:

@@ -116,7 +116,7 @@ class Forecast:
         heaviest = np.argsort(-self.flow.weights)[:2]
         trial = {key: batch[heaviest] for key, batch in self.flow.values.items()}
         return [pair for pair in drifting if self._is_retimed(pair[0].model, name)] or [
-            pair for pair in drifting if self._model._retraces(pair[0].model, trial, name)
+            pair for pair in drifting if self._model._retraces(pair[0].model, trial)
         ]
 
     def _is_retimed(self, fitted: Any, name: str) -> bool:

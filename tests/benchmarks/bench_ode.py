@@ -1,6 +1,7 @@
 """The cost of an evaluation of an ODE model, against a loop of ``solve_ivp``."""
 
 import numpy as np
+from scipy import stats
 from scipy.integrate import solve_ivp
 
 import gaussframe as gf
@@ -64,9 +65,9 @@ def by_hand(rhs, initial, inputs, times, feeds, method, rtol=RTOL):
 
 
 def compare(name, rhs, initial, typical, times, feeds, methods):
-    rng = np.random.default_rng(0)
-    draws = {key: value * rng.lognormal(0, 0.2, 10_000) for key, value in typical.items()}
-    points = [{key: column[row] for key, column in draws.items()} for row in range(PEER_POINTS)]
+    prior = gf.Prior({key: stats.lognorm(0.2, scale=value) for key, value in typical.items()})
+    draws = prior.sample(10_000, rng=0)
+    points = [{key: draws[key][row] for key in typical} for row in range(PEER_POINTS)]
     peers = {
         method: seconds(
             lambda m=method: [by_hand(rhs, initial, p, times, feeds, m) for p in points], 2
@@ -78,7 +79,7 @@ def compare(name, rhs, initial, typical, times, feeds, methods):
     for vectorized, count, target in ((False, 32, 3), (True, 1000, 50), (True, 10_000, 50)):
         events = [(feeds, feed)] if feeds else []
         model = gf.ODEModel(rhs, initial, times, events=events, vectorized=vectorized, rtol=RTOL)
-        batch = {key: column[:count] for key, column in draws.items()}
+        batch = gf.Values(draws.layout, np.asarray(draws)[:count])
         found = model.simulate(batch)
         ours = np.stack([found[state][:PEER_POINTS] for state in initial], axis=1)
         error = np.max(np.abs(ours - truth) / np.abs(truth).max(axis=2, keepdims=True))

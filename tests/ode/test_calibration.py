@@ -115,6 +115,7 @@ def solve(rhs):
         (lambda: gf.ODEModel(chain, {"A": 1}, [1], events=(2.0, chain)), "pairs"),
         (lambda: gf.ODEModel(chain, {"A": 1}, [1], rtol=0.1), "rtol"),
         (lambda: MODEL.bind(A=3), "is a state"),
+        (lambda: gf.Prior({**START, "B": 1}) * (MODEL | {"t": [1], "A": [1]}), "is a state"),
         (lambda: MODEL.bind(times=[]), "empty"),
         (lambda: MODEL.simulate(START), "times"),
         (lambda: MODEL.bind(times=[1], rate=2).simulate(START), "'rate' is bound"),

@@ -1,6 +1,6 @@
 """A model whose outputs solve ordinary differential equations."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,19 +9,26 @@ import numpy as np
 
 from gaussframe.bayes.correlated import Autocorrelated
 from gaussframe.bayes.noise import Noise
+from gaussframe.bayes.readings import Readings
 from gaussframe.bayes.residuals import TIME_NAMES
 from gaussframe.distributions import frames
-from gaussframe.errors import InvalidValueError, WrongTypeError, unknown
+from gaussframe.errors import InvalidValueError, unknown
 from gaussframe.inference.term import Term
 from gaussframe.models.base import BaseModel, as_noise
+from gaussframe.models.ode.arguments import (
+    Event,
+    as_events,
+    as_number,
+    as_start,
+    as_times,
+    as_tolerance,
+)
 from gaussframe.models.ode.readings import split_mapping, split_table
-from gaussframe.models.ode.run import Event, Run, as_start
+from gaussframe.models.ode.run import Run
 from gaussframe.models.ode.system import Rule
-from gaussframe.variables import Array, FrozenMap, Operand, as_array, as_count, as_mapping
+from gaussframe.variables import Array, FrozenMap, Layout, Operand, as_count, as_mapping
 from gaussframe.variables.function import Batch
 
-# LSODA cannot work much closer to the precision of floats, nor be trusted much further from it.
-TOLERANCES = 1e-13, 1e-3
 # Two solves of one run differ by less than this many times the error allowed in a step.
 SOLVER_SLACK = 100
 
@@ -81,15 +88,15 @@ class ODEModel(BaseModel):
         }
         if not starts:
             raise InvalidValueError("initial is empty; give each state its first value: {'X': 1.0}")
-        clock, t0 = times if isinstance(times, str) else "times", _as_number(t0, "t0")
+        clock, t0 = times if isinstance(times, str) else "times", as_number(t0, "t0")
         self.__attrs_init__(
             Rule.of(rhs, starts, vectorized),
             FrozenMap(starts),
             clock,
             t0,
-            tuple(_as_event(event, starts, t0, vectorized) for event in _listed(events)),
+            as_events(events, starts, t0, vectorized),
             None if outputs is None else Rule.of(outputs, starts, vectorized),
-            _as_tolerance(rtol),
+            as_tolerance(rtol),
             as_count(max_calls, "max_calls"),
             as_noise(noise),
             FrozenMap(),
@@ -115,7 +122,7 @@ class ODEModel(BaseModel):
     def bind(self, /, **values: Any) -> Self:
         """This model with some inputs given. ``times`` is one, and may be bound again."""
         if self.clock in values:
-            values[self.clock] = _as_times(values[self.clock], "times", self.t0)
+            values[self.clock] = as_times(values[self.clock], "times", self.t0)
             if not values[self.clock].size:
                 raise InvalidValueError("times is empty; give the time of at least one reading")
         for state, name in self.initial.items():
@@ -123,7 +130,7 @@ class ODEModel(BaseModel):
                 as_start(values[name], state)
         for name, _ in self.events:
             if isinstance(name, str) and name in values:
-                _as_times(values[name], f"the event time {name!r}", self.t0)
+                as_times(values[name], f"the event time {name!r}", self.t0)
         model = super().bind(**values)
         noise = {output: model._on_clock(noise) for output, noise in model.noise.items()}
         return model._replace(noise=FrozenMap(noise))
@@ -162,14 +169,20 @@ class ODEModel(BaseModel):
         return (*super()._names(), *sources)
 
     def _require_names(self, names: Collection[str]) -> None:
+        self._require_no_state(names)
+        if not any(rule.function.open for rule in self._rules):
+            super()._require_names(names)
+
+    def _check(self, layout: Layout, readings: Sequence[Readings]) -> None:
+        self._require_no_state(layout.names)
+
+    def _require_no_state(self, names: Collection[str]) -> None:
         for name in names:
             if name in self.initial and name not in self._names():
                 raise InvalidValueError(
-                    f"{name!r} is a state, not an input; to set where it starts, name that value: "
-                    f"initial={{{name!r}: '{name}0'}}"
+                    f"{name!r} is a state, not an input; to set where it starts, give that value "
+                    f"a name of its own: initial={{{name!r}: '{name}0'}}"
                 )
-        if not any(rule.function.open for rule in self._rules):
-            super()._require_names(names)
 
     def _renamed(self, names: Mapping[str, str]) -> Self:
         def renamed(given: Any) -> Any:
@@ -207,16 +220,22 @@ class ODEModel(BaseModel):
                 )
         return terms
 
-    def _retraces(self, fitted: BaseModel, values: Batch, output: str) -> bool:
+    def _retraces(self, fitted: BaseModel, values: Batch) -> bool:
         if not isinstance(fitted, ODEModel) or fitted.bound[fitted.clock].min() < self.t0:
             return False
         count = len(next(iter(values.values())))
         ours, theirs = (
-            model._evaluate({n: values[n] for n in model._uses(values, None)}, count, None)[output]
+            model._evaluate({n: values[n] for n in model._uses(values, None)}, count, None)
             for model in (self.bind(**{self.clock: fitted.times}), fitted)
         )
-        slack = SOLVER_SLACK * max(self.rtol, fitted.rtol) * np.abs(theirs).max()
-        return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=slack)
+        slack = SOLVER_SLACK * max(self.rtol, fitted.rtol)
+        return all(
+            name in ours
+            and ours[name].shape == past.shape
+            and np.allclose(ours[name], past, rtol=0, atol=slack * np.abs(past).max())
+            for name, past in theirs.items()
+            if name in fitted.noise
+        )
 
     @cached_property
     def _run(self) -> Run:
@@ -255,45 +274,3 @@ class ODEModel(BaseModel):
         found = rule.function._replace(sources=keys)(rows, count * len(times), constants)
         shapes = {name: () if v[0].size == 1 else v.shape[1:] for name, v in found.items()}
         return {name: v.reshape(count, len(times), *shapes[name]) for name, v in found.items()}
-
-
-def _as_number(value: Any, what: str) -> float:
-    number = as_array(value, what)
-    if number.ndim:
-        raise InvalidValueError(f"{what} must be one number; it has shape {number.shape}")
-    return float(number)
-
-
-def _as_tolerance(value: Any) -> float:
-    low, high = TOLERANCES
-    if not low <= (rtol := _as_number(value, "rtol")) <= high:
-        raise InvalidValueError(f"rtol must be from {low:g} to {high:g}; got {rtol:g}")
-    return rtol
-
-
-def _as_times(value: Any, what: str, t0: float) -> Array:
-    times = np.atleast_1d(as_array(value, what))
-    if times.ndim > 1:
-        raise InvalidValueError(f"{what} must be a vector; it has shape {times.shape}")
-    if (times < t0).any():
-        raise InvalidValueError(
-            f"{what} holds {times.min():g}, before the start at t0={t0:g}; set t0 to the time of "
-            "the initial values"
-        )
-    return times
-
-
-def _listed(events: Any) -> Iterable[Any]:
-    if isinstance(events, Mapping):
-        return events.items()
-    return () if events is None else events if isinstance(events, Iterable) else [events]
-
-
-def _as_event(event: Any, states: Mapping[str, Any], t0: float, vectorized: bool) -> Event:
-    if not (isinstance(event, tuple | list) and len(event) == 2 and callable(event[1])):
-        raise WrongTypeError(
-            f"events must be pairs of a time and a function, as in [(2.0, feed)]; got {event!r}"
-        )
-    when, function = event
-    when = when if isinstance(when, str) else _as_times(when, "an event's time", t0)
-    return when, Rule.of(function, states, vectorized)

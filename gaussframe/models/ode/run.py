@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gaussframe.errors import InvalidValueError
 from gaussframe.models.ode import forcing, schedule
+from gaussframe.models.ode.arguments import as_start
 from gaussframe.models.ode.forcing import Forcing
 from gaussframe.models.ode.integrator import quietly
 from gaussframe.models.ode.solver import Solver, checkpoints, first_scales
 from gaussframe.models.ode.system import Rule, System
-from gaussframe.variables import Array, Indices, Layout, as_array, require_memory
+from gaussframe.variables import Array, Indices, Layout, require_memory
 from gaussframe.variables.function import Batch
-
-Event = tuple[Array | str, Rule]
-"""The times of an event, or the input that gives them, and what it does to the states."""
 
 
 class Run:
@@ -110,11 +107,3 @@ class Run:
             for when, rule in self._model.events
             for time in np.ravel(values[when] if isinstance(when, str) else when).astype(float)
         ]
-
-
-def as_start(value: Any, state: str) -> Array:
-    """A state's initial value."""
-    start = as_array(value, f"the initial value of {state!r}")
-    if not start.size:
-        raise InvalidValueError(f"the initial value of {state!r} is empty")
-    return start

@@ -169,9 +169,10 @@ class System:
             try:
                 row[...] = value
             except ValueError:
+                advice = "; keep the last axis: k[..., 0:1], or sum with keepdims=True"
                 raise InvalidValueError(
                     f"{what} gives {name!r} the shape {value.shape}, but it has shape {shape}"
-                    + ("; sum with keepdims=True" if self.vectorized else "")
+                    + (advice if self.vectorized else "")
                 ) from None
             rows[name] = row.reshape(self.count, -1)
         return rows
