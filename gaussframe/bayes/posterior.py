@@ -21,7 +21,8 @@ from gaussframe.inference.execution.workers import Workers
 from gaussframe.inference.result import Result
 from gaussframe.variables import Frozen, Operand, Seed, Table, Values, as_count, as_generator
 
-MAX_EVALUATIONS = 2_000_000
+# The default budget. Past this many free parameters it grows with them, as a gradient's cost does.
+MAX_EVALUATIONS, MANY_PARAMETERS, EVALUATIONS_PER_PARAMETER = 2_000_000, 50, 200_000
 # With fewer effective draws than this, the checks themselves are noise.
 LEAST_ESS = 10
 
@@ -62,7 +63,7 @@ class Posterior(Frozen, Operand):
         *,
         ess: float = 1000,
         rng: Seed = 0,
-        max_evaluations: int = MAX_EVALUATIONS,
+        max_evaluations: int | None = None,
         executor: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         progress: bool | None = None,
@@ -73,13 +74,16 @@ class Posterior(Frozen, Operand):
         :param backend: a name from ``gf.plugins.backends()``; ``"auto"`` chooses, and falls back.
         :param ess: the effective sample size that a sampler must reach.
         :param rng: a seed or Generator. One seed gives one answer, with or without an executor.
-        :param max_evaluations: the most model evaluations to spend.
+        :param max_evaluations: the most model evaluations to spend; by default 2,000,000 or, with
+            more than 50 free parameters, 200,000 for each.
         :param executor: a ``concurrent.futures.Executor`` or Dask client to run the model on.
         :param checkpoint: a file that keeps the evaluations, so that a rerun resumes.
         :param progress: whether to show a progress bar; by default, in a terminal or notebook.
         :param options: the backend's own options.
         """
         ess = as_count(ess, "ess", LEAST_ESS)
+        if max_evaluations is None:
+            max_evaluations = _usual_budget(self.prior)
         budget = as_count(max_evaluations, "max_evaluations")
         if type(rng) is not int or rng < 0:
             rng = as_generator(rng)
@@ -109,6 +113,11 @@ class Posterior(Frozen, Operand):
 
     def __repr__(self) -> str:
         return f"Posterior of {listing(self.prior.names)}; infer() answers it"
+
+
+def _usual_budget(prior: Gaussian | Prior) -> int:
+    dim = Prior.of(prior).dim
+    return EVALUATIONS_PER_PARAMETER * dim if dim > MANY_PARAMETERS else MAX_EVALUATIONS
 
 
 def _is_likelihood(candidate: Any) -> bool:
