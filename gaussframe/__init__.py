@@ -28,7 +28,7 @@ _HOMES = {
     "models.function": "Model",
     "models.design": "next_sample",
     "models.ode": "ODEModel",
-    "models.statespace": "StateSpace",
+    "models.statespace": "StateSpace Track Live",
     "storage": "save load",
 }
 
