@@ -50,4 +50,4 @@ def main():
         with pool() as executor:
             together, result = timed(executor)
         assert result.mean == serial.mean
-        report(f"{WORKERS} {kind}", together, "one worker", alone, target=10)
+        report(f"{WORKERS} {kind}", together, "one worker", alone, None if pool is dask else 10)

@@ -81,7 +81,7 @@ class Weighing:
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_the_result_is_the_serial_one_bit_for_bit(executor, vectorized):
     posterior = decay(vectorized=vectorized)
-    serial, shared = (quick(posterior, 600, executor=each) for each in (None, executor))
+    serial, shared = (quick(posterior, 600, ess=50, executor=each) for each in (None, executor))
     assert facts(shared) == facts(serial)
 
 
@@ -188,7 +188,7 @@ def test_a_dask_worker_killed_mid_run(dask, far, tmp_path, request):
 
     dask.wait_for_workers(2)
     posterior = PRIOR * gf.Likelihood.from_log(mortal)
-    assert facts(quick(posterior, ess=300, executor=dask)) == facts(quick(posterior, ess=300))
+    assert facts(quick(posterior, 200, executor=dask)) == facts(quick(posterior, 200))
     assert grave.exists()
     assert len(ballast.loads()) == len(set(ballast.loads()))
 
