@@ -47,6 +47,8 @@ def next_sample(
     assays, generator = as_noise(noise), as_generator(rng)
     if not model.noise and not assays:
         raise InvalidValueError("no output has noise; give each assay's: noise={'glucose': 0.2}")
+    for assay in assays.values():
+        require_known(assay.given(model.bound).names, result.layout)
     times = model.bound.get(model._clock or "")
     model = model if at is None else _also_at(model, at)
     forecast = Forecast(model, result, True, generator)
@@ -79,8 +81,7 @@ def _draw(
     values = {n: np.concatenate([v] * forecast.passes) for n, v in forecast.flow.values.items()}
     truths = {name: forecast.read(name, name in drifting) for name in forecast.curves}
     readings = {n: truths[n] if n in drifting else forecast.read(n) for n in model.noise}
-    for name, assay in assays.items():
-        require_known(assay.given(model.bound).names, Layout.of(dict.fromkeys(values, ())))
+    for name in assays:
         readings[name] = add_noise(model._replace(noise=assays), name, truths[name], values, rng)
     return values, truths, readings
 

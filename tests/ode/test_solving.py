@@ -74,7 +74,7 @@ def test_a_smooth_pulse_that_moves_with_an_input(vectorized):
         return {"y": np.exp(-(((t - when) / 0.002) ** 2)) / 0.002 / np.sqrt(np.pi)}
 
     model = gf.ODEModel(fed, {"y": 1.0}, [10.0], vectorized=vectorized)
-    assert at_each(model, when=[2.3, 7.77, 12])["y"][:, 0] == pytest.approx([2, 2, 1], rel=1e-6)
+    assert at_each(model, when=[50, 2.3, 7.77])["y"][:, 0] == pytest.approx([1, 2, 2], rel=1e-6)
 
 
 def test_one_fast_member_among_thousands_holds_its_tolerance():
@@ -149,6 +149,24 @@ def test_a_substrate_that_runs_out(vectorized):
     K = np.array([[1], [0.1], [0.001]])
     exact = K * special.wrightomega(np.log(5 / K) + (5 - model.times) / K)
     assert at_each(model, K=K)["S"] == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-15, 1e15])
+def test_a_state_that_is_switched_on_from_zero_in_any_unit(size):
+    model = gf.ODEModel(lambda t, y: {"y": size * (t > 1) - y}, {"y": 0}, [2])
+    assert model.simulate()["y"] / size == pytest.approx([1 - 1 / np.e], rel=1e-6)
+
+
+def test_a_large_batch_carries_on_around_members_that_blow_up_after_an_event():
+    k = np.linspace(0.01, 0.2, 600)
+    k[[7, 300]] = 0.4
+    model = gf.ODEModel(
+        lambda y, k: {"y": k * y**2}, {"y": 1}, [1, 2], events=[(1, dose)], vectorized=True
+    )
+    before = 1 / (1 - k)
+    exact = np.column_stack([before, 1 / (1 / (before + 1) - k)])
+    exact[[7, 300]] = np.nan
+    assert at_each(model, k=k)["y"] == pytest.approx(exact, rel=1e-6, nan_ok=True)
 
 
 def test_a_tank_that_drains_under_a_square_root():

@@ -24,8 +24,8 @@ SHARP = (2 * LEAST_STEPS / CELLS) ** 2 / 4
 # A sharp bend also stands this far above the usual one; those of a fast oscillation do not.
 RARE = 10.0
 # The inputs are scaled by each of these to see which marks move with them. The first stays in
-# the function's domain; the second brings in a pulse that came after the end of the run.
-NUDGES = (0.99, 0.3)
+# the function's domain; the others bring in a pulse that came after the end of the run.
+NUDGES = (0.99, 0.3, 0.03)
 # The states are scaled by each of these to bring out a pulse that waits for one to fall or rise.
 LEVELS = (1e-3, 1e3)
 # A jump has two marks, and so has a smooth step; it takes more to make a pulse.
