@@ -42,14 +42,24 @@ def smoothing(rows, states, readings, target=None):
     )
 
 
+def filtering(rows, states, readings):
+    system, matrices, y = random_system(1, rows, states, readings)
+    table = as_frame(y)
+
+    def theirs():
+        return statsmodels_smoother(matrices, table.to_numpy()).filter().filtered_state.T
+
+    assert_allclose(system.filter(table).mean, theirs(), rtol=1e-8, atol=1e-9)
+    job = f"filter {rows:,} steps, {states} states, {readings} readings"
+    report(job, seconds(lambda: system.filter(table).mean, 3), "statsmodels", seconds(theirs, 3))
+
+
 def scaling():
     system, _, y = random_system(1, 10**6)
     short, long = as_frame(y[: 10**5]), as_frame(y)
     first, second = (seconds(lambda t=table: smoothed(system, t), 2) for table in (short, long))
     peak = peak_bytes(lambda: smoothed(system, long)) / 2**20
-    print(
-        f"smooth a million steps: {second:.3g} s, {second / first:.3g} times 100,000; {peak:.0f} MiB"
-    )
+    print(f"a million steps: {second:.3g} s, {second / first:.3g} times 100,000; {peak:.0f} MiB")
 
 
 def live(rows=5000):
@@ -114,6 +124,8 @@ def main():
         (5000, 30, 10),
     ):
         smoothing(*case)
+    for case in ((100_000, 4, 2), (100, 4, 2), (5000, 30, 10)):
+        filtering(*case)
     live()
     likelihoods(100, 1000)
     likelihoods(10_000, 10)

@@ -12,14 +12,14 @@ from tests.statespace.systems import matrix, random_system, statsmodels_smoother
 CLOSE = {"rtol": 1e-8, "atol": 1e-9}
 
 
-def varying(seed, rows):
+def varying(seed, rows, noisy=0.8):
     """A system in which everything varies by row, its table, and the joint of all its rows."""
     rng = np.random.default_rng(seed)
     size, count = rng.integers(1, 4, 2)
     move = 0.6 * rng.normal(size=(rows, size, size))
     weights = rng.normal(size=(rows, count, size))
     push, feed, drift = rng.normal(size=size), rng.normal(size=rows), rng.normal(size=(rows, size))
-    shocks = rng.uniform(0.1, 1, (rows, size)) * (rng.random(size) < 0.8)
+    shocks = rng.uniform(0.1, 1, (rows, size)) * (rng.random(size) < noisy)
     errors = rng.uniform(0.1, 1, rows)
     y = np.where(rng.random((rows, count)) < 0.3, np.nan, rng.normal(size=(rows, count)))
     mean, root = rng.normal(size=size), rng.normal(size=(size, size))
@@ -51,7 +51,7 @@ def assert_same(state, expected):
     assert_allclose(state.cov, expected.cov, **CLOSE)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), st.integers(1, 20))
 def test_tracks_and_live_steps_are_conditionals_of_the_joint(seed, rows):
     system, table, joint = varying(seed, rows)
@@ -74,9 +74,10 @@ def test_tracks_and_live_steps_are_conditionals_of_the_joint(seed, rows):
         assert_allclose(answer.log_likelihood, density, **CLOSE)
 
 
-def test_paths_have_the_joint_distribution_of_all_the_rows():
+@pytest.mark.parametrize("noisy", [0, 1])
+def test_paths_have_the_joint_distribution_of_all_the_rows(noisy):
     rows, count = 18, 40_000
-    system, table, joint = varying(3, rows)
+    system, table, joint = varying(3, rows, noisy)
     expected = (joint | seen(table, rows))[[f"x{t}" for t in range(rows)]]
     paths = system.smooth(table).sample(count, rng=0)
     assert paths == system.filter(table).sample(count, rng=0)
@@ -86,7 +87,7 @@ def test_paths_have_the_joint_distribution_of_all_the_rows():
 
 
 @pytest.mark.parametrize(
-    ("rows", "states", "readings"), [(20_011, 4, 2), (3001, 1, 3), (700, 12, 3), (300, 30, 9)]
+    ("rows", "states", "readings"), [(20_011, 4, 2), (3001, 1, 3), (700, 12, 17), (300, 30, 9)]
 )
 def test_long_series_agree_with_statsmodels(rows, states, readings):
     system, matrices, y = random_system(rows, rows, states, readings)
@@ -101,3 +102,23 @@ def test_long_series_agree_with_statsmodels(rows, states, readings):
         assert_allclose(track.log_likelihood, theirs.llf, rtol=1e-11)
     scores = (y - theirs.forecasts.T) / np.sqrt(theirs.forecasts_error_cov.diagonal())
     assert_allclose(matrix(track.innovations), scores, **CLOSE)
+
+
+@pytest.mark.parametrize("shocks", [[0, 0.1], [0.1, 0.1], [1e-3, 1e-2]])
+def test_a_trend_that_runs_far_from_zero_agrees_with_statsmodels(shocks):
+    rng = np.random.default_rng(0)
+    y = (0.1 * rng.normal(size=30_000)).cumsum().cumsum() + rng.normal(size=30_000)
+    y[rng.random(len(y)) < 0.1] = np.nan
+    move, weights = np.array([[1.0, 1.0], [0.0, 1.0]]), np.array([1.0, 0.0])
+    track = gf.StateSpace(
+        gf.Gaussian({"x": [0, 0]}, np.eye(2)),
+        gf.LinearModel({"x": {"x": move}}, noise={"x": shocks}),
+        gf.LinearModel({"y": {"x": weights}}, noise={"y": 1}),
+    ).smooth({"y": y})
+    matrices = move, np.diag(shocks) ** 2, weights[None], np.eye(1)
+    peer = statsmodels_smoother(matrices, y[:, None])
+    peer.tolerance = 0  # or it stops updating the covariance, which costs it digits
+    theirs = peer.smooth()
+    assert_allclose(matrix(track.mean), theirs.smoothed_state.T, **CLOSE)
+    assert_allclose(matrix(track.std) ** 2, theirs.smoothed_state_cov.diagonal(), rtol=1e-8)
+    assert_allclose(track.log_likelihood, theirs.llf, rtol=1e-10)

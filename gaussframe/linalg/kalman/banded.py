@@ -87,7 +87,7 @@ class Banded:
             not start.rows
             and series.rows > 1
             and start.factor.shape[1] >= start.size
-            and all(noise.any(axis=1).all(axis=1).any() for noise in noises)
+            and all(np.count_nonzero(noise, axis=1).min(axis=1).any() for noise in noises)
             and (small or _is_diagonal(series.observation.noise))
         )
 

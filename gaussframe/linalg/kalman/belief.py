@@ -136,14 +136,20 @@ class Belief:
             stds[stds <= self._floors(weights, ceilings)] = np.inf
         innovations = (values - weights.dot(self.offset) - loadings.dot(self.centre)) / stds
 
-        log_density = 0.0
+        # How far rounding has moved each error, where an earlier reading of this row has set it.
+        log_density, moved = 0.0, np.zeros(count)
         for at, value in enumerate(values.tolist()):
             loading = _product(weights[at], self.factor) if at else loadings[0]
             signal = blas.dnrm2(loading)
-            if shocks is not None and signal <= self._floors(weights[at, None], ceilings[at]):
-                self._verify(weights[at], value, signal, int(seen[at]))
-            else:
-                log_density += self._fix(weights[at], value, loading / signal, signal)
+            if shocks is not None:
+                rounding = self._rounding(weights[at], value) + moved[at]
+                if signal <= self._floors(weights[at, None], ceilings[at]):
+                    implied = float(weights[at].dot(self.offset + self.factor.dot(self.centre)))
+                    if abs(value - implied) > CONTRADICTION * (rounding + signal):
+                        raise Contradicted(self.rows, int(seen[at]), value, implied)
+                    continue
+                moved += abs(self.factor[height:].dot(loading)) * (rounding / signal / signal)
+            log_density += self._fix(weights[at], value, loading / signal, signal)
         self.offset, self.factor = self.offset[:height], self.factor[:height]
         return innovations, log_density
 
@@ -181,15 +187,13 @@ class Belief:
         self.slack = kept @ self.slack @ kept.T + np.diag((rounding * miss) ** 2)
         self.slack += np.outer(rounding * terms, rounding * terms)
 
-    def _verify(self, weights: Array, value: float, signal: float, reading: int) -> None:
-        """Raise unless a reading that is already determined agrees, to within rounding."""
-        implied = float(weights.dot(self.offset + self.factor.dot(self.centre)))
+    def _rounding(self, weights: Array, value: float) -> float:
+        """How far rounding may put a reading from what the state implies."""
         on_state = weights[: self.size]
         # Roundings add up as a random walk in the slack, but may all lean one way.
         inherited = math.sqrt(abs(on_state @ self.slack @ on_state) * (self.rows + 1))
-        own = tolerance(self.size) * (abs(value) + abs(weights).dot(self._magnitudes()))
-        if abs(value - implied) > CONTRADICTION * (inherited + own + signal):
-            raise Contradicted(self.rows, reading, value, implied)
+        terms = abs(value) + float(abs(weights).dot(self._magnitudes()))
+        return inherited + tolerance(self.size) * terms
 
     def carry(self, offset: Array, factor: Array) -> None:
         """Carry more variables along, to be handed back by the next ``compress``."""

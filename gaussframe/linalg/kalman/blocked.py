@@ -16,9 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussframe.linalg.kalman import stacks
+from gaussframe.linalg.kalman.recursion import (
+    Row,
+    Update,
+    arranged,
+    join,
+    predicted,
+    summary,
+    updated,
+)
 from gaussframe.linalg.kalman.series import Series
-from gaussframe.linalg.kalman.stacks import Element, bound, diagonal, flip, mul, sandwich
-from gaussframe.linalg.rounding import CANCELLED, EPS, LOG_2PI
+from gaussframe.linalg.kalman.stacks import Element, bound, diagonal, flip, mul
+from gaussframe.linalg.rounding import EPS, LOG_2PI
 from gaussframe.variables import Array
 
 # How many times a variance its terms may add up to. Its relative error is then 1e-9 at worst.
@@ -51,28 +60,6 @@ class Moments(NamedTuple):
         return cls(mean, cov, _spread_on_diagonal(diagonal(cov), cov), rows)
 
 
-class Row(NamedTuple):
-    """One step's matrices, with covariances for noise. An empty cell reads 0 = 0 ± 1."""
-
-    transition: Array
-    drift: Array
-    shocks: Array
-    observation: Array
-    readings: Array
-    noise: Array
-
-
-class Update(NamedTuple):
-    """A step's posterior, and how it came about: ``kept`` is I - KH."""
-
-    mean: Array
-    cov: Array
-    kept: Array
-    whitener: Array
-    errors: Array
-    variances: Array
-
-
 def shape(series: Series, rows: int, points: int) -> tuple[int, int]:
     """The steps and blocks of the next run, which covers as many of ``rows`` as is efficient."""
     order = max(series.states, series.readings.shape[1], 2)
@@ -97,27 +84,27 @@ class Blocked:
         self._loadings: list[Array] = []
         self._scores: list[Array] = []
         self._seen = ~np.isnan(series.readings)
-        rows = _rows(series, self._seen, steps, start.rows == 0)
+        rows = arranged(series, self._seen, steps, start.rows == 0)
         starts = self._starts(rows, start)
         added, loads = zip(*self._filter(rows, *starts), strict=True)
         self._audit(start, starts, rows[-1], added, loads)
         last = self._updates[-1]
-        ends = (part[:, :, -1:].copy(order="K") for part in (last.mean, last.cov, self._last))
-        self.end = Moments(*ends, start.rows + series.rows)  # type: ignore[call-arg, arg-type]
+        mean, cov, rounding = (p[:, :, -1:].copy("K") for p in (last.mean, last.cov, self._last))
+        self.end = Moments(mean, cov, rounding, start.rows + series.rows)
 
     def _starts(self, rows: list[Row], start: Moments) -> Element:
         if self.blocks == 1:
             return start.mean, start.cov
         nothing = np.zeros_like(start.cov)
         first = nothing, start.mean, start.cov, np.zeros_like(start.mean), nothing
-        return stacks.prefixes(_join, first, _summary(rows), self.blocks)[1:3]
+        return stacks.prefixes(join, first, summary(rows), self.blocks)[1:3]
 
     def _filter(self, rows: list[Row], mean: Array, cov: Array) -> list[tuple[Array, Array]]:
         """Step through. Returns the rounding that each step adds to the state and to the scores."""
         added, stds = [], np.sqrt(diagonal(cov))
         for row in rows:
             sizes = bound(row.transition, stds) + np.sqrt(diagonal(row.shocks))
-            update = _update(row, *_predict(row, mean, cov))
+            update = updated(row, *predicted(row, mean, cov))
             mean, cov, stds = update.mean, update.cov, np.sqrt(diagonal(update.cov))
             self._updates.append(update)
             self._closed.append(mul(update.kept, row.transition))
@@ -135,7 +122,8 @@ class Blocked:
         self, start: Moments, starts: Element, row: Row, added: Element, loads: Element
     ) -> None:
         """Carry the rounding through, and note the rows at which it tells on the scores."""
-        last, added, sound = self._updates[-1], list(added), True
+        last, added = self._updates[-1], list(added)
+        sound = np.ones((1, 1), bool)
         if self.blocks > 1:
             stds = np.sqrt(diagonal(last.cov))[..., :-1, :]
             mean, cov = last.mean[:, 0, :-1], last.cov[:, :, :-1]
@@ -169,7 +157,7 @@ class Blocked:
 
     @cached_property
     def log_likelihoods(self) -> Array:
-        total = -np.count_nonzero(self._seen) * LOG_2PI / 2
+        total = np.full(1, -np.count_nonzero(self._seen) * LOG_2PI / 2)
         for update, scores in zip(self._updates, self._scores, strict=True):
             terms = np.log(diagonal(update.whitener)) - np.square(scores[:, 0]) / 2
             total = total + terms.sum(axis=(0, 1))
@@ -200,7 +188,8 @@ class Blocked:
             for closed, w, z in zip(self._closed, self._loadings, self._scores, strict=True)
         ]
         *states, earlier = stacks.recur(steps[::-1], later, self.blocks)
-        moments, sound = [], []
+        moments: list[Element] = []
+        sound = []
         for update, rounding in zip(self._updates, self._roundings, strict=True):
             score, information = (part[:, :, ::-1] for part in states.pop())
             kept = -mul(update.cov, information)
@@ -214,96 +203,8 @@ class Blocked:
 
     def _within(self, rounding: Array, cov: Array) -> "np.ndarray":
         variances = diagonal(cov)
-        return ((abs(rounding) <= self._limit * variances) & (variances < np.inf)).all(
-            axis=0, keepdims=True
-        )
-
-
-def _rows(series: Series, seen: "np.ndarray", steps: int, first: bool) -> list[Row]:
-    """Each step's matrices. The ``first`` row, which must come alone, has no transition."""
-    (weights, drift, shocks), (observation, offset, noise), readings = series
-    if first:
-        weights = np.eye(series.states)[None, None]
-        drift, shocks = np.zeros_like(weights[..., 0]), np.zeros_like(weights)
-    parts = (
-        weights,
-        drift[..., None],
-        shocks @ shocks.mT,
-        observation,
-        (readings - offset)[..., None],
-        noise @ noise.mT,
-        seen[None, ..., None],
-    )
-    arranged = [stacks.stacked(part, steps, series.states) for part in parts]
-    rows = []
-    for step in range(steps):
-        *moves, observation, readings, noise, mask = (p[step % len(p)] for p in arranged)
-        noise = stacks.masked(noise, mask[:, 0])
-        rows.append(Row(*moves, observation * mask, np.where(mask, readings, 0.0), noise))  # type: ignore[call-arg]
-    return rows
-
-
-def _predict(row: Row, mean: Array, cov: Array) -> tuple[Array, Array]:
-    return mul(row.transition, mean) + row.drift, sandwich(row.transition, cov) + row.shocks
-
-
-def _update(row: Row, mean: Array, cov: Array) -> Update:
-    """Bayes' rule in Joseph's form."""
-    cross = mul(row.observation, cov)
-    total = mul(cross, flip(row.observation)) + row.noise
-    whitener = stacks.whitener(total)
-    gain = mul(flip(mul(whitener, cross)), whitener)
-    kept = mul(-gain, row.observation)
-    remains = diagonal(kept)
-    remains += 1
-    remains[abs(remains) < CANCELLED] = 0.0
-    return Update(
-        mul(kept, mean) + mul(gain, row.readings),
-        sandwich(kept, cov) + sandwich(gain, row.noise),
-        kept,
-        whitener,
-        row.readings - mul(row.observation, mean),
-        diagonal(total),
-    )
-
-
-def _summary(rows: list[Row]) -> Element:
-    """Each block given the state x before it, as (G, m, P, r, N).
-
-    The block ends at N(G x + m, P), and its readings have log density r'x - x'Nx/2 + a constant.
-    """
-    closed, mean, cov = rows[0][:3]
-    score = information = np.zeros(())
-    for step, row in enumerate(rows):
-        if step:
-            closed, (mean, cov) = mul(row.transition, closed), _predict(row, mean, cov)
-        mean, cov, kept, whitener, errors, _ = _update(row, mean, cov)
-        loadings = flip(mul(whitener, mul(row.observation, closed)))
-        score = score + mul(loadings, mul(whitener, errors))
-        information = information + mul(loadings, flip(loadings))
-        closed = mul(kept, closed)
-    return closed, mean, cov, score, information
-
-
-def _join(earlier: Element, later: Element) -> Element:
-    """The summary of two blocks in a row."""
-    closed, mean, cov, score, information = earlier
-    onward, drift, shocks, later_score, later_information = later
-    # The inverse is taken in units of the stds, so that its pivots do not depend on the user's.
-    stds = np.sqrt(abs(diagonal(cov)))
-    ratios = np.where((stds > 0) & (stds[:, None] > 0), stds / stds[:, None], 1.0)
-    narrowing = mul(cov, later_information) * ratios
-    diagonal(narrowing)[...] += 1
-    kept = stacks.inverse(narrowing) / ratios
-    forward, backward = mul(onward, kept), flip(mul(kept, closed))
-    spread = mul(mul(forward, cov), flip(onward))
-    return (
-        mul(forward, closed),
-        mul(forward, mean + mul(cov, later_score)) + drift,
-        (spread + flip(spread)) / 2 + shocks,
-        mul(backward, later_score - mul(later_information, mean)) + score,
-        mul(backward, mul(later_information, closed)) + information,
-    )
+        within = (abs(rounding) <= self._limit * variances) & (variances < np.inf)
+        return np.logical_and.reduce(within, keepdims=True)
 
 
 def _spread_on_diagonal(values: Array, like: Array) -> Array:

@@ -30,7 +30,7 @@ def stacked(array: Array, steps: int, order: int) -> Array:
     return np.ascontiguousarray(cut.transpose(2, 1, 0, 3, 4)).transpose(0, 3, 4, 1, 2)
 
 
-def unstacked(vectors: Sequence[Array]) -> Array:
+def unstacked(vectors: Sequence["np.ndarray"]) -> "np.ndarray":
     """From a (length, blocks, 1) array for each step, to a line for each row."""
     return np.array(vectors)[..., 0].transpose(2, 0, 1).reshape(-1, len(vectors[0]))
 
@@ -71,9 +71,13 @@ def masked(cov: Array, seen: "np.ndarray") -> Array:
 def whitener(cov: Array) -> Array:
     """The inverse of the Cholesky factor; not finite unless ``cov`` is positive definite."""
     size = len(cov)
-    if cov.size == size**2:
-        lower, failed = lapack.dpotrf(cov[..., 0, 0], lower=1)
-        return (lapack.dtrtri(lower, lower=1)[0] * (np.nan if failed else 1))[..., None, None]
+    if cov.size == size**2 or size >= 2 * LARGE:
+        inverses = np.full((*cov.shape[2:], size, size), np.nan)
+        for place in np.ndindex(cov.shape[2:]):
+            lower, failed = lapack.dpotrf(cov[:, :, place[0], place[1]], lower=1)
+            if not failed:
+                inverses[place] = lapack.dtrtri(lower, lower=1)[0]
+        return inverses.transpose(2, 3, 0, 1)
     work = np.zeros((size, 2 * size, *cov.shape[2:]))
     work[:, :size] = cov
     diagonal(work[:, size:])[...] = 1.0
@@ -92,7 +96,7 @@ def inverse(stack: Array) -> Array:
         inverses = np.linalg.inv(stack.transpose(2, 3, 0, 1)).transpose(2, 3, 0, 1)
     except np.linalg.LinAlgError:
         return np.full_like(stack, np.nan)
-    return inverses.copy(order="C" if len(stack) < LARGE else "K")
+    return inverses.astype(np.float64, order="C" if len(stack) < LARGE else "K")
 
 
 def prefixes(

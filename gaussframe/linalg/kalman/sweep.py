@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -154,7 +154,7 @@ def _stretches(series: Series, delicate: "np.ndarray") -> Iterator[tuple[int, in
 
 
 def _attempt(series: Series, start: Belief, smooth: bool, delicate: "np.ndarray") -> Sweep:
-    runs: list[tuple[int, Stepwise | Blocked | Covariances]] = []
+    runs: list[tuple[int, Any]] = []  # a Blocked run stays one only until it is smoothed
     doubts, state, sizes = [np.empty(0, np.intp)], start, np.zeros(series.states)
     moments = None
     for first, stop, steps in _stretches(series, delicate):
@@ -182,10 +182,10 @@ def _attempt(series: Series, start: Belief, smooth: bool, delicate: "np.ndarray"
     if any(map(len, doubts)):
         raise Doubt(np.concatenate(doubts))
     end = state if moments is None else _as_belief(moments, sizes)
-    return Sweep(_smoothed(runs, series.states) if smooth else [run for _, run in runs], end)  # type: ignore[misc]
+    return Sweep(_smoothed(runs, series.states) if smooth else [run for _, run in runs], end)
 
 
-def _smoothed(runs: list, size: int) -> list[Stepwise | Covariances]:
+def _smoothed(runs: list, size: int) -> Sequence[Stepwise | Covariances]:
     """Go back through the runs, passing on r and N, as ``Blocked.smoothed`` defines them."""
     later: Element = np.zeros((size, 1, 1, 1)), np.zeros((size, size, 1, 1))
     done, doubts = [], []
@@ -238,7 +238,7 @@ def _as_latent(belief: Belief, later: Element) -> tuple[Array, Array] | None:
         initial=1
     ):
         return None
-    return belief.centre + score @ factor, np.linalg.cholesky(cov)
+    return belief.centre + score @ factor, np.linalg.cholesky(cov).astype(np.float64)
 
 
 def _as_information(belief: Belief, centre: Array, spread: Array) -> Element:

@@ -113,13 +113,12 @@ class Dynamics(Frozen):
         """The series of a whole table, and the layout of its readings."""
         model = self.model("observation", sheet, points)
         sheet.columns.require(name for name in model.weights if name not in sheet)
-        self.require(self._needs("observation", model), sheet, points)
         outputs = self.outputs(model, sheet)
         readings = [
             sheet.read(name).reshape(sheet.rows, at.stop - at.start)
             for name, (at, _) in outputs.places.items()
         ]
-        observation = self.matrices("observation", model, sheet, points).of(outputs, self.states)
+        observation = self._map("observation", model, outputs, sheet, points)
         return Series(self.moves(sheet, points), observation, np.hstack(readings)), outputs
 
     def outputs(self, model: LinearModel, sheet: Sheet) -> Layout:
@@ -132,8 +131,25 @@ class Dynamics(Frozen):
         if not sheet.rows or sheet.first + sheet.rows == 1:
             return Map.still(self.states.size)
         model = self.model("transition", sheet, points)
-        self.require(self._needs("transition", model), sheet, points)
-        return self.matrices("transition", model, sheet, points).of(self.states, self.states)
+        return self._map("transition", model, self.states, sheet, points)
+
+    def _map(
+        self, role: str, model: LinearModel, outputs: Layout, sheet: Sheet, points: Points
+    ) -> Map:
+        key = role, outputs.names, outputs.shapes
+        if found := self._constant_maps.get(key):
+            return found
+        self.require(needs := self._needs(role, model), sheet, points)
+        matrices = self.matrices(role, model, sheet, points)
+        found = matrices.of(outputs, self.states)
+        if not (needs or matrices.varies or role in self._arguments):
+            self._constant_maps[key] = found
+        return found
+
+    @cached_property
+    def _constant_maps(self) -> dict[tuple, Map]:
+        """Those that no table or point can change."""
+        return {}
 
     def matrices(self, role: str, model: LinearModel, sheet: Sheet, points: Points) -> Matrices:
         fresh = model is not getattr(self, role)

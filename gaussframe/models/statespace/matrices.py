@@ -5,7 +5,7 @@ points and the rows, each of length 1 where nothing varies along it.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -191,7 +191,7 @@ def _flat(values: Array, shape: Shape) -> Array:
     return values.reshape(*front, math.prod(shape))
 
 
-def _summed(blocks: list[tuple[tuple[slice, ...], Array]], shape: Shape) -> Array:
+def _summed(blocks: Sequence[tuple[tuple[slice, ...], Array]], shape: Shape) -> Array:
     """Zeros of this shape, with each block added at its place."""
     front = [
         next((block.shape[axis] for _, block in blocks if block.shape[axis] != 1), 1)
@@ -200,7 +200,7 @@ def _summed(blocks: list[tuple[tuple[slice, ...], Array]], shape: Shape) -> Arra
     require_memory(4 * math.prod((*front, *shape)), "the matrices of all the rows")
     total = np.zeros((*front, *shape))
     for place, block in blocks:
-        total[(..., *place)] += block
+        total[:, :, *place] += block
     return total
 
 

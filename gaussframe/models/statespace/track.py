@@ -29,8 +29,8 @@ from gaussframe.variables import (
     require_memory,
 )
 
-# The matrices, each of the order of the states and readings, that a smoother holds for a row.
-MATRICES_A_ROW = 4
+# The matrices, of the order of the states or readings, that a smoother holds for each row.
+MATRICES_A_ROW = 5
 
 
 class NoSuchRowError(GaussframeError, IndexError):
@@ -55,11 +55,11 @@ class Track(Frozen):
     @classmethod
     def of(cls, dynamics: Dynamics, start: Belief, sheet: Sheet, smooth: bool) -> "Track":
         """Run through a sheet. One that follows earlier rows is a forecast, and is not read."""
-        _require_room(sheet.rows, dynamics)
         if sheet.whole:
             series, outputs = dynamics.series(sheet)
         else:
             series, outputs = Series.unread(dynamics.moves(sheet), sheet.rows), Layout.of({})
+        _require_room(sheet.rows, series.states, outputs.size)
         with dynamics.named_errors(sheet, outputs):
             found = sweep(series, start, smooth)
         return cls(dynamics, start, sheet.columns, series, outputs, found)
@@ -177,7 +177,7 @@ def forecast(dynamics: Dynamics, end: Belief, future: Any, past: Columns | None 
     if not isinstance(future, numbers.Number):
         return Track.of(dynamics, end, Sheet(future, end.rows), smooth=False)
     rows = as_count(future, "the number of rows to forecast")
-    _require_room(rows, dynamics)
+    _require_room(rows, dynamics.states.size, 0)
     return Track.of(dynamics, end, Sheet(_following(past, rows), end.rows), smooth=False)
 
 
@@ -204,7 +204,6 @@ def _even(gaps: Any) -> bool:
     return bool(gaps.max() - gaps.min() < 1e-6 * gaps.min() or gaps.max() == gaps.min() != 0)
 
 
-def _require_room(rows: int, dynamics: Dynamics) -> None:
-    size = dynamics.states.size
-    what = f"a track of {size:,} states through {rows:,} rows"
-    require_memory(MATRICES_A_ROW * rows * (size + 1) ** 2, what)
+def _require_room(rows: int, states: int, readings: int) -> None:
+    what = f"a track of {states:,} states and {readings:,} readings through {rows:,} rows"
+    require_memory(MATRICES_A_ROW * rows * (states**2 + readings**2 + 1), what)
