@@ -3,7 +3,7 @@
 The whole sweep is long, so ``main()`` runs one seed. For ten, or for some of the problems:
 
     python -m tests.benchmarks.bench_default --seeds 10
-    python -m tests.benchmarks.bench_default --groups tuned --only banana funnel --backend importance
+    python -m tests.benchmarks.bench_default --groups tuned --only banana --backend importance
 """
 
 import argparse

@@ -17,23 +17,34 @@ POOLED = 4
 MOST_POINTS = 6000
 # A chart that holds less of the mass than this is dropped.
 NEGLIGIBLE_MASS = 1e-7
+# Charts share the draws by these powers of their masses, and none has less than this, so that one
+# that was underrated can show it.
+FIRST_POWER, LATER_POWER, LEAST_SHARE = 0.5, 0.8, 0.02
+# Several charts are kept only if they beat a single one by this much in mean log density.
+CLEAR_GAIN = 0.1
+# A draw with less than this of an even share of the weight is not worth a fit's time.
+LIGHT = 0.02
+# A fit is widened by this much, and by up to this much more if its weights had to be clipped; both
+# over the root of the dimension, so that the cost in efficiency does not grow with it.
+WIDENING, CLIPPED_WIDENING = 0.2, 1.5
+# The share of a chart's draws that go to the places where a probe found mass.
+REINFORCED = 0.3
 
 
 def first_proposal(modes: Sequence) -> Proposal:
     """The Laplace approximation of each mode."""
     charts = [Chart((), Mixture(np.ones(1), m.center[None], m.factor[None])) for m in modes]
-    return _shared_out(charts, normalized(np.array([mode.log_mass for mode in modes])), 0.5)
+    return _shared_out(charts, normalized(np.array([mode.log_mass for mode in modes])), FIRST_POWER)
 
 
 def _shared_out(charts: Sequence[Chart], masses: np.ndarray, power: float) -> Proposal:
-    """Shares are a ``power`` of the masses, so that one that was underrated can show it."""
     kept = np.flatnonzero(masses > NEGLIGIBLE_MASS)
-    shares = np.maximum(masses[kept] ** power, 0.02)
+    shares = np.maximum(masses[kept] ** power, LEAST_SHARE)
     return Proposal(shares / shares.sum(), tuple(charts[k] for k in kept))
 
 
 def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
-    """Fit each chart to the draws that it is responsible for, or one chart to all if that is better.
+    """Fit each chart to the draws that it is responsible for, or one to all if that is better.
 
     The samples are weighted as if drawn from the mixture of their proposals (Cornuet et al. 2012).
     """
@@ -45,6 +56,7 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
     points = np.vstack([sample.points for sample in samples])
     pooled = log_sum(np.array([s.proposal.log_density(z) + np.log(len(s)) for s in samples]))
     log_weights = log_density - pooled
+    # Enough effective draws for a covariance, and more as they become affordable.
     least = 20 + 8 * z.shape[1] + 2 * np.sqrt(len(z))
     log_weights += leverage(points, clipped(log_weights, least))(points)
 
@@ -63,14 +75,11 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
         size = min(least, np.exp(log_part).sum() / 3)
         fitted = _fit(problem, z[own], (log_weights + log_part)[own], size, rng)
         charts.append(chart if fitted is None else fitted)
-    apart, together = _shared_out(charts, masses, 0.8), Proposal(np.ones(1), (whole,))
+    apart, together = _shared_out(charts, masses, LATER_POWER), Proposal(np.ones(1), (whole,))
     weights = clipped(log_weights, least)
-    better = weights @ (together.log_density(z) - apart.log_density(z))
-    return (
-        together
-        if better > -0.1 - (len(apart.charts) - 1) * z.shape[1] ** 2 / effective_size(weights)
-        else apart
-    )
+    gain = weights @ (apart.log_density(z) - together.log_density(z))
+    overfit = (len(apart.charts) - 1) * z.shape[1] ** 2 / effective_size(weights)
+    return together if gain < CLEAR_GAIN + overfit else apart
 
 
 def _fit(
@@ -87,12 +96,12 @@ def _fit(
     if effective_size(weights) < 2 * z.shape[1] + 10:
         return None
     # Thin the light draws without bias: each survivor carries the weight of those it replaces.
-    floor = max(1 / MOST_POINTS, 0.02 / len(z)) if len(z) > MOST_POINTS else 0.02 / len(z)
+    floor = 1 / MOST_POINTS if len(z) > MOST_POINTS else LIGHT / len(z)
     kept = rng.random(len(z)) * floor < weights
     weights = np.maximum(weights[kept], floor)
     chart = fit_chart(z[kept], weights / weights.sum(), natural_coordinates(problem, z[kept]))
     doubt = 1 - min(effective_size(normalized(log_weights)) / least, 1)
-    widening = 1 + (0.2 + 1.5 * doubt) / np.sqrt(z.shape[1])
+    widening = 1 + (WIDENING + CLIPPED_WIDENING * doubt) / np.sqrt(z.shape[1])
     mixture = Mixture(chart.mixture.shares, chart.mixture.centers, widening * chart.mixture.factors)
     return Chart(chart.maps, mixture)
 
@@ -104,7 +113,7 @@ def reinforce(proposal: Proposal, z: np.ndarray) -> Proposal:
     for k in np.unique(owners):
         y, old = charts[k].forward(z[owners == k])[0], charts[k].mixture
         mixture = Mixture(
-            np.append(0.7 * old.shares, np.full(len(y), 0.3 / len(y))),
+            np.append((1 - REINFORCED) * old.shares, np.full(len(y), REINFORCED / len(y))),
             np.vstack([old.centers, y]),
             np.vstack([old.factors, old.factors[old.log_parts(y).argmax(axis=0)]]),
         )

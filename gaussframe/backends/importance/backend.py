@@ -112,7 +112,7 @@ class Sampler:
         self.draw(count)
 
     def reach(self) -> float:
-        """How far out to evaluate, by the lower estimate of the evidence and the best likelihood."""
+        """How far out to evaluate, given the best likelihood and the lower of two evidences."""
         seen = [(mode.center[None], np.array([mode.log_density])) for mode in self.modes]
         seen += [(sample.z, sample.log_density) for sample in self.samples]
         best = max(np.max(values - log_prior(z), initial=-np.inf) for z, values in seen)
@@ -137,7 +137,7 @@ class Sampler:
         return efficiency < good and self.shortfall() > self.drawn
 
     def is_steady(self) -> bool:
-        """Whether the proposal fitted readily or, if not, found no more mass than the one before."""
+        """Whether the proposal fitted readily, or else found no more mass than the one before."""
         *earlier, sample = self.samples[-POOLED:]
         promised = log_sum(np.array([mode.log_mass for mode in self.modes]))
         readily = len(self.samples) <= MANY_FITS and sample.ess > SURE_FIT * len(sample)

@@ -111,7 +111,7 @@ def _maximize(x: np.ndarray, counts: np.ndarray, previous: np.ndarray) -> Mixtur
 def _split(mixture: Mixture, x: np.ndarray, weights: np.ndarray) -> Mixture:
     """Halve each component across the direction in which its points are least Gaussian.
 
-    That is the eigenvector of their fourth moments that is furthest from a Gaussian's (Cardoso 1989).
+    That is the eigenvector of their fourth moments furthest from a Gaussian's (Cardoso 1989).
     """
     whitened = (x - mixture.centers[:, None]) @ np.linalg.inv(mixture.factors).mT
     emphasis = weights / weights.sum(axis=1, keepdims=True) * np.sum(whitened**2, axis=2)

@@ -40,7 +40,7 @@ class Polynomial:
 def select(
     features: np.ndarray, y: np.ndarray, weights: np.ndarray, always: np.ndarray, size: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of ``features`` that explain ``y``, starting with ``always``, and their coefficients.
+    """The rows of ``features`` that explain ``y``, ``always`` first, and their coefficients.
 
     A row is kept if it would rarely do so well by chance in ``size`` independent draws, given how
     many rows there are to choose from (Foster and George 1994).

@@ -169,7 +169,7 @@ def climb_together(
     finished: Sequence[Climber] = (),
     precise: bool = False,
 ) -> list[Climber]:
-    """Run the climbers in step. Returns them and the ``finished``, less merged and lagging ones, best first."""
+    """Run the climbers in step. Returns those left distinct, with the ``finished``, best first."""
     rivals = [*finished, *climbers]
     runs = {climber: climber.run(precise) for climber in climbers}
     asked = {climber: next(run) for climber, run in runs.items()}

@@ -13,8 +13,9 @@ from gaussframe.inference.modes.symmetry import images
 
 # The search goes in independent waves: each screens this many points and climbs from this many.
 WAVES = ((1024, 6), (1024, 12), (2048, 24), (4096, 48), (4096, 96), (8192, 128), (8192, 128))
-# The first wave is enough if this many of its climbs agree on one mode.
-AGREEMENT = 3
+# The first wave is enough if this many of its climbs agree on one mode, and at most this many end
+# elsewhere: on rugged ground, a few can agree on a false peak.
+AGREEMENT, MOST_STRAYS = 3, 1
 # No further wave starts once this many evaluations, or this share of the budget, is spent.
 MOST_EVALUATIONS, BUDGET_SHARE = 40_000, 0.2
 # A screen that finds no density at all doubles, up to this size.
@@ -59,28 +60,36 @@ def find_modes(problem: Target, rng: np.random.Generator) -> list[Mode]:
         log_likelihood, residuals = problem.fit(problem.from_normal(z))
         return log_likelihood - np.sum(z**2 + np.log(2 * np.pi), axis=1) / 2, residuals
 
+    def climb_from(starts: np.ndarray) -> list[Climber]:
+        climbers.extend(new := [Climber(start, problem.noise_axes) for start in starts])
+        return climb_together(objective, new, peaks)
+
     reserve = problem.remaining - min(MOST_EVALUATIONS, BUDGET_SHARE * problem.remaining)
+    climbers: list[Climber] = []
     peaks: list[Climber] = []
-    leads = np.empty((0, problem.dim))
     for wave, (screened, count) in enumerate(WAVES):
         z, values = screen(problem, screened, rng)
-        starts = np.vstack([choose_starts(z, problem.from_normal(z), values, count), leads])
-        peaks = climb_together(objective, [Climber(s, problem.noise_axes) for s in starts], peaks)
-        modes = [_within_prior(peak) for peak in peaks]
-        bulk = screened_bulk(z, values, screened)
-        if spiky := bulk.log_mass > max(mode.log_mass for mode in modes) + SPIKE:
+        peaks = climb_from(choose_starts(z, problem.from_normal(z), values, count))
+        if wave == 0:
+            peaks = climb_from(twins(problem, peaks[0].mode, np.median(values)))
+        modes, bulk = [_within_prior(peak) for peak in peaks], screened_bulk(z, values, screened)
+        if bulk.log_mass > max(mode.log_mass for mode in modes) + SPIKE:
             modes.append(bulk)
-        shortfalls = max(mode.log_mass for mode in modes) - np.array([m.log_mass for m in modes])
-        if spiky:
             break
-        heavy = np.flatnonzero(shortfalls < MINOR)
+        heavy = _heaviest(modes, MINOR)
         arrivals = sum(peaks[i].arrivals for i in heavy)
-        distinct = count_distinct(problem, [modes[i] for i in heavy])
-        leads = twins(problem, modes[heavy[0]], np.median(values)) if wave == 0 else leads[:0]
-        needed = AGREEMENT if wave == 0 and distinct == 1 else arrivals_needed(distinct)
-        if not len(leads) and (arrivals >= needed or problem.remaining < reserve):
+        distinct = count_distinct(problem, [modes[i] for i in sorted(heavy)])
+        strays = sum(climber.value > -np.inf for climber in climbers) - arrivals
+        agreed = wave == 0 and distinct == 1 and arrivals >= AGREEMENT and strays <= MOST_STRAYS
+        if agreed or arrivals >= arrivals_needed(distinct) or problem.remaining < reserve:
             break
-    return [modes[i] for i in np.argsort(shortfalls) if shortfalls[i] < NEGLIGIBLE]
+    return [modes[i] for i in _heaviest(modes, NEGLIGIBLE)]
+
+
+def _heaviest(modes: Sequence[Mode], depth: float) -> list[int]:
+    """The indices of the modes within ``depth`` of the largest log mass, in order of mass."""
+    masses = np.array([mode.log_mass for mode in modes])
+    return [int(i) for i in np.argsort(-masses) if masses[i] > masses.max() - depth]
 
 
 def _within_prior(peak: Climber) -> Mode:
@@ -124,17 +133,17 @@ def beyond_valley(
     return between.reshape(len(fractions), -1).min(axis=0) < values - VALLEY
 
 
-def arrivals_needed(count: int) -> float:
+def arrivals_needed(count: int) -> int:
     """How many climbs must end at ``count`` modes for a 2% chance to have missed one like them."""
-    return (count + 1) * (np.log(count + 1) + 4)
+    return round((count + 1) * (np.log(count + 1) + 4))
 
 
 def count_distinct(problem: Target, modes: Sequence[Mode]) -> int:
     """How many of these modes, highest first, are more than places where climbs came to rest.
 
-    Climbs end anywhere along a plateau, an edge or a curved ridge. On the first two, no valley parts
-    a mode from the highest. On a ridge, the density falls with the fourth power of the distance
-    along the longest axis, where a peak's falls with the square.
+    Climbs end anywhere along a plateau, an edge or a curved ridge. On the first two, no valley
+    parts a mode from the highest. On a ridge, the density falls with the fourth power of the
+    distance along the longest axis, where a peak's falls with the square.
     """
     top, *others = modes
     centers, heights = [m.center for m in others], [m.log_density for m in others]
