@@ -165,7 +165,8 @@ def screen(problem: Target, count: int, rng: np.random.Generator) -> tuple[np.nd
     from scipy.stats.qmc import Sobol
 
     noise = list(problem.noise_axes)
-    count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 8, 16, count))), 0
+    # The budget shrinks a screen only when it must, so that a rerun with more asks the same points.
+    count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 2, 16, count))), 0
     while tried < LARGEST_EMPTY_SCREEN:
         z = ndtri(Sobol(problem.dim, rng=rng).random(count) + 2.0**-31)
         z = np.repeat(z[:, None], NOISE_VARIANTS if noise else 1, axis=1)
