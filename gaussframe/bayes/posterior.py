@@ -21,7 +21,7 @@ from gaussframe.inference.execution.workers import Workers
 from gaussframe.inference.result import Result
 from gaussframe.variables import Frozen, Operand, Seed, Table, Values, as_count, as_generator
 
-# The default budget. Past this many free parameters it grows with them, as a gradient's cost does.
+# The default budget. Past this many parameters it grows with them, as a gradient's cost does.
 MAX_EVALUATIONS, MANY_PARAMETERS, EVALUATIONS_PER_PARAMETER = 2_000_000, 50, 200_000
 # With fewer effective draws than this, the checks themselves are noise.
 LEAST_ESS = 10
@@ -116,8 +116,8 @@ class Posterior(Frozen, Operand):
 
 
 def _usual_budget(prior: Gaussian | Prior) -> int:
-    dim = Prior.of(prior).dim
-    return EVALUATIONS_PER_PARAMETER * dim if dim > MANY_PARAMETERS else MAX_EVALUATIONS
+    size = prior.layout.size  # counting only the free ones would factorise a Gaussian prior
+    return EVALUATIONS_PER_PARAMETER * size if size > MANY_PARAMETERS else MAX_EVALUATIONS
 
 
 def _is_likelihood(candidate: Any) -> bool:
