@@ -71,8 +71,7 @@ class Columns:
         else:
             raise WrongTypeError(
                 "a table is a pandas, Polars or PyArrow frame, or a dict of columns; "
-                f"got {type(table).__name__}"
-                + _TO_TABLE.get(type(table).__name__, "")
+                f"got {type(table).__name__}" + _TO_TABLE.get(type(table).__name__, "")
             )
         self.names = tuple(map(str, labels))
         _require_distinct(self.names)
@@ -215,7 +214,7 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     lengths: dict[int, Any] = {}
     index = None
     for name, column in columns.items():
-        sized = hasattr(column, "__len__") and getattr(column, "ndim", 1)
+        sized = hasattr(column, "__len__") and getattr(column, "ndim", 1) > 0
         if not sized or isinstance(column, str | bytes | Mapping | set):
             raise WrongTypeError(
                 f"column {name!r} must be a list or array, one value a row; got "

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, stdtrit
 
 from gaussframe.distributions.frames import Columns
@@ -17,7 +18,7 @@ from gaussframe.linalg.patterns import Mask
 from gaussframe.variables import Array, Indices, Layout, as_fraction
 
 # Tables are worked through this many cells at a time, which bounds the working memory.
-CHUNK_CELLS = 2**17
+CHUNK_CELLS = 2**18
 
 # exp() of more than this would overflow once it is multiplied by a value.
 LARGEST_EXPONENT = 300.0
@@ -40,7 +41,7 @@ class Tails(NamedTuple):
         return cls(np.full(size, np.inf), np.zeros(size, bool), np.zeros(size))
 
     def take(self, variables: Indices) -> "Tails":
-        return Tails(*(part[variables] for part in self))
+        return Tails(self.dof[variables], self.logged[variables], self.spread[variables])
 
 
 class Forecast(NamedTuple):
@@ -52,7 +53,7 @@ class Forecast(NamedTuple):
 
     median: Array
     width: Array
-    spent: Indices
+    spent: NDArray[np.integer]
     tails: Tails
 
     @classmethod
@@ -66,7 +67,7 @@ class Forecast(NamedTuple):
         median, width, spent, tails = self
         return Forecast(median[variables], width[variables], spent, tails.take(variables))
 
-    def dof(self, spent: Indices) -> Array:
+    def dof(self, spent: NDArray[np.integer]) -> Array:
         return np.maximum(self.tails.dof[:, None] - spent, LEAST_DOF)
 
     def _of_dof(self, function: Callable[[Array], Array]) -> Array:

@@ -51,7 +51,7 @@ class Sample:
         for start, length in zip(starts[many], lengths[many], strict=True):
             run = order[start : start + length]
             stay = run[: self.size + 1]
-            points[:, stay] = np.linalg.qr(points[:, run].T, mode="r").T
+            points[:, stay] = np.transpose(np.linalg.qr(points[:, run].T, mode="r"))
             kept[run[len(stay) :]], weights[stay] = False, length / len(stay)
 
         order, step = order[kept[order]], max(256, CHUNK_CELLS // self.size)

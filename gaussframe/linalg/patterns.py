@@ -114,7 +114,7 @@ def inverses(batch: Array) -> Array:
     """Invert positive definite matrices, with the batch on the last axis. Overwrites them."""
     order, _, count = batch.shape
     if order > SWEEP_ORDER or count < 8 * order:
-        return np.linalg.inv(batch.T).T
+        return np.asarray(np.linalg.inv(batch.T).T, float)
     for step in range(order):
         column = batch[:, step].copy()
         batch[:, step], batch[step, step] = 0.0, 1.0

@@ -104,9 +104,8 @@ def growth(name, job, rows, size, empty):
     small = large[:rows].copy()
     ratio = seconds(lambda: job(gaussian, large), 2) / seconds(lambda: job(gaussian, small), 3)
     memory = peak_bytes(lambda: job(gaussian, large)) / (8 * large.size)
-    print(
-        f"{name}, {len(large):,} x {size}: {ratio:.1f}x the time of a tenth; peak {memory:.1f} tables"
-    )
+    job = f"{name}, {len(large):,} x {size}"
+    print(f"{job}: {ratio:.1f}x the time of a tenth; peak memory {memory:.1f} tables")
 
 
 def extremes():

@@ -79,6 +79,16 @@ def test_replicates_do_not_count_as_new_runs(noise, marked):
     assert 0.92 <= np.mean(held) <= 0.98
 
 
+def test_intervals_hold_when_a_small_cause_is_not_given():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(25):
+        table = pd.DataFrame(rng.normal(size=(112, 3)), columns=["a", "b", "c"])
+        table["y"] = table @ [1, 0.3, 0.1] + rng.normal(0, 0.005, 112)
+        low, high = gf.fit(table[:12]).predict(table[12:].assign(c=np.nan), "y").interval(0.95)
+        held += list(table["y"][12:].between(low["y"], high["y"]))
+    assert 0.92 <= np.mean(held) <= 0.99
+
+
 def test_independent_rows_are_not_taken_for_replicates():
     for structure in STRUCTURES:
         assert not gf.fit(tables(structure, 20, 4)[0]).notes

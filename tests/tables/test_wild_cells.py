@@ -44,6 +44,13 @@ def test_a_wild_cell_that_is_kept_is_still_named(runs, options):
     assert "0 in row 5. Kept" in fitted.notes[0]
 
 
+def test_rounding_in_a_total_is_no_slip():
+    for seed in range(10):
+        past = tables("3 factors", 30, 3, seed=seed)[0]
+        past = (past / past.std()).eval("total = x0 + x1").round(2)
+        assert not any("Suspect" in note for note in gf.fit(past).notes)
+
+
 def test_a_row_of_totals_is_left_out_whole(runs):
     past = runs[0].assign(x0=runs[0]["x0"] - runs[0]["x0"].mean() + 0.02)
     fitted = gf.fit(pd.concat([past, past.sum().to_frame("Total").T]))

@@ -52,10 +52,10 @@ class Calibration(Frozen):
         dof = np.maximum(rows - 1 - rank, 1.0) if self.classical else rows - 1
         inflation = rows + 1 + distance
         inflation /= dof if self.classical else dof + rank
+        if not self.classical:
+            inflation *= self._ratios(std)
         scale = np.sqrt(inflation, out=inflation)
         scale *= std
-        if not self.classical:
-            scale *= self._ratios(std)
         beyond = np.sqrt(distance) - self._horizons[np.minimum(rank, len(self.rows))]
         far = np.flatnonzero(beyond > 0)
         scale[:, far] *= np.hypot(1, DOUBT * beyond[far])
@@ -67,17 +67,17 @@ class Calibration(Frozen):
         return scale
 
     def _ratios(self, std: Array) -> Array:
-        """True over claimed std, between the ends by how far the latter is down on a log scale."""
+        """True over claimed variance, taking the first as linear in the second between the ends."""
         widest, narrowest = self.widest[:, None], self.narrowest[:, None]
-        remaining = std.clip(np.sqrt(narrowest), np.sqrt(widest))
-        remaining /= np.sqrt(narrowest)
-        np.log(remaining, out=remaining)
-        remaining /= np.maximum(np.log(widest / narrowest), 1e-6)
+        remaining = np.square(std)
+        np.divide(narrowest, remaining.clip(narrowest, widest, out=remaining), out=remaining)
+        np.subtract(1, remaining, out=remaining)
+        remaining /= np.maximum(1 - narrowest / widest, 1e-6)
         for members in self._families:
             remaining[members] = remaining[members].max(axis=0)
-        remaining *= np.log(self.alone / self.informed)[:, None]
-        remaining += np.log(self.informed)[:, None] / 2
-        return np.exp(remaining, out=remaining)
+        remaining *= (self.alone - self.informed)[:, None]
+        remaining += self.informed[:, None]
+        return remaining
 
     @cached_property
     def _families(self) -> list[Indices]:
@@ -87,7 +87,7 @@ class Calibration(Frozen):
     def _reference(self, rank: Indices) -> tuple[Array, Array]:
         """The scale and denominator degrees of freedom of a squared distance's F distribution."""
         if not self.classical:
-            return rank * self.tail_scale, np.full(len(rank), self.tail_dof)
+            return rank.astype(float) * self.tail_scale, np.full(len(rank), self.tail_dof)
         dof = np.maximum(self.tail_dof - rank, 1.0)
         return rank * (self.tail_dof + 1) / dof, dof
 
@@ -124,8 +124,9 @@ def fit_tail(distances: Array, ranks: Indices, most_dof: float) -> tuple[float, 
         below = counts @ np.log(fdtr(censored, dof, cut / scale) + 1e-300)
         return float(repeats @ betaln(levels, dof / 2) - above - below)
 
-    bounds = [(None, None), (0.0, np.log(max(most_dof, 2.0)))]
-    start = np.array([np.log(np.median(ratios)), bounds[1][1] / 2])
+    most = np.log(max(most_dof, 2.0))
+    bounds = [(None, None), (0.0, most)]
+    start = np.array([np.log(np.median(ratios)), most / 2])
     options = {"initial_simplex": start + 0.3 * np.tri(3, 2, -1), "xatol": 3e-3, "fatol": 1e-2}
     scale, dof = np.exp(
         minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options).x

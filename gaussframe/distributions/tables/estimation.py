@@ -73,7 +73,7 @@ def maximum_likelihood(table: Array, groups: Indices | None, names: Sequence[str
     seen, thinnest = ~np.isnan(table), np.flatnonzero(abs(directions[:, 0]) > 0.01)
     unfounded = variances[0] < THIN and seen[thinnest].all(axis=0).sum() <= len(thinnest)
     if unfounded or not converged:
-        tied = [names[at] for at in thinnest]
+        tied = [names[at] for at in thinnest.tolist()]
         raise InvalidValueError(
             f"the likelihood is unbounded, or too flat to maximise: the rows that hold all of "
             f"{listing(tied)} fit a singular covariance, so shrinkage=0 has no answer. {advice}"
@@ -123,7 +123,7 @@ def cross_validated(
     errors, variances, distances = _held_out(table, folds, blend)
     ranks = seen[:, held].sum(axis=0)
     scores = np.full(table.shape, np.nan)
-    scores[:, held] = errors / np.sqrt(variances)
+    scores[:, held] = errors / np.sqrt(variances + _steps(table)[:, None] ** 2)
     claimed = whole.residuals(table[:, held], blend).variances
     others = (distances - errors**2 / variances).clip(0)
     leverage = (rows[:, None] + 1 + others) / (rows[:, None] - 2 + ranks)
@@ -155,6 +155,12 @@ def _best_blend(table: Array, folds: list[tuple[Indices, Pair]], rows: Array) ->
     # Half the log likelihood: each relation between two columns is counted in both.
     scores = -np.log(np.maximum(squares, 1e-300)) @ rows / 4
     return float(np.average(BLENDS, weights=np.exp(scores - scores.max())))
+
+
+def _steps(table: Array) -> Array:
+    """The least gap between each variable's values, which bounds how finely they were recorded."""
+    gaps = np.diff(np.sort(table[:, :ENOUGH_RESIDUALS], axis=1), axis=1)
+    return np.where(gaps > 0, gaps, 1.0).min(axis=1)
 
 
 def _efficiency(table: Array) -> float:

@@ -159,7 +159,8 @@ def _scales(runs: Runs) -> tuple[Array, Array, Array]:
         )
     if not varies.any():
         raise InvalidValueError(f"there is nothing to fit: {listing(runs.names)} never vary")
-    centres = np.where(varies, np.nanmean(runs.values, axis=1), low)
+    centres = np.nanmean(runs.values, axis=1)
+    centres[~varies] = low[~varies]
     return centres, np.nanstd(runs.values, axis=1) * varies, sizes
 
 

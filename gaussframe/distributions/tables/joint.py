@@ -63,7 +63,7 @@ class Joint:
                 f"a fit has no density while constants or identities tie {listing(tied)}; take a "
                 "marginal without them"
             )
-        possible = (points[:, self.logged] > 0).all(axis=1)
+        possible = np.count_nonzero(points[:, self.logged] <= 0, axis=1) == 0
         points = np.where(possible[:, None], points, self.median)
         t, dof = self._standardised(points), self.common_dof
         common = _same_tail(t, self.dof, dof)

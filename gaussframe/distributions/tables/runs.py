@@ -80,7 +80,7 @@ def read_runs(table: Any, columns: Any, groups: Any, log: Any, notes: list[str])
 
 def take_logs(values: Array, logged: Mask, names: Sequence[str], row: RowNamer) -> None:
     """Replace the logged variables, in a (variables, rows) table, by their logarithms."""
-    for at in np.flatnonzero(logged):
+    for at in np.flatnonzero(logged).tolist():
         if (bad := np.flatnonzero(values[at] <= 0)).size:
             raise InvalidValueError(
                 f"{names[at]!r} is modelled on the log scale, so it must be positive, but it is "
@@ -104,9 +104,7 @@ def _numeric(source: Columns, groups: str | None, logs: list[str], notes: list[s
     if len(source.names) == 1 and re.search("[;|\t]", source.names[0]):
         raise InvalidValueError(f"the table's only column is {source.names[0]!r}. {_REREAD}")
     others = [name for name in source.names if name != groups and name not in logs]
-    labels = [
-        name for name in others if _DATE.fullmatch(name.strip()) or source.holds_labels(name)
-    ]
+    labels = [name for name in others if _DATE.fullmatch(name.strip()) or source.holds_labels(name)]
     numbering = [name for name in others if name not in labels and _numbers_rows(source, name)]
     if labels:
         notes.append(f"Left out as text, dates or categories: {listing(labels, len(labels))}.")

@@ -17,6 +17,9 @@ WILD, GROSS, ABSURD = 3.0, 10.0, 100.0
 # Up to this many wild values in a column, or this share, are slips. More may be real.
 FEW, SHARE = 3, 0.025
 
+# A residual of fewer standard deviations is no slip, however small the others are: it is rounding.
+LEAST_MISFIT = 4.0
+
 
 class Screen(NamedTuple):
     """The wild cells, those to do without, and the gross ones; and the limits for new values."""
@@ -44,7 +47,7 @@ def screen(table: Array) -> Screen:
     )
     omit, fences = wild.copy(), limits[:, 0].copy()
     for at in np.flatnonzero(wild.any(axis=1)):
-        if wild[at].sum() > few(np.count_nonzero(~np.isnan(table[at]))):
+        if wild[at].sum() > few(int((~np.isnan(table[at])).sum())):
             accompanied = wild[:, wild[at]].sum(axis=0) > 1
             omit[at] = absurd[at] if accompanied.mean() > 1 / 3 else gross[at]
             kept = table[at, wild[at] & ~omit[at]]
@@ -84,7 +87,7 @@ def misfits(table: Array, scores: Array) -> tuple[Mask, Mask]:
     """
     sizes = np.nan_to_num(abs(scores))
     found = screen(scores)
-    wild = found.omit & (sizes == sizes.max(axis=0))
+    wild = found.omit & (sizes == sizes.max(axis=0)) & (sizes > LEAST_MISFIT)
     for at in np.flatnonzero(wild.any(axis=1)):
         # In a column that mostly holds one value, any other is a surprise, and no slip.
         counts = np.unique(table[at][~np.isnan(table[at])], return_counts=True)[1]
@@ -95,6 +98,6 @@ def misfits(table: Array, scores: Array) -> tuple[Mask, Mask]:
 def usual(table: Array, omitted: Mask, gross: Mask) -> Array | None:
     """The table as new runs will come, if suspect cells are too common to be left out of that."""
     rows = omitted.any(axis=0) & ~gross.any(axis=0)
-    if rows.sum() <= few(len(rows)):
+    if rows.sum() <= few(table.shape[1]):
         return None
     return np.where(omitted & ~rows, np.nan, table)
