@@ -33,7 +33,7 @@ def history(rows):
 def test_tables_come_back_as_the_kind_given(kind):
     table = kind({"note": ["a", "b", "c"], **Y})
     track = LEVEL.filter(table)
-    ahead = track.forecast(2)
+    ahead = LEVEL.forecast(table, 2)
     for part in (track.mean, track.std, track.innovations, *track.interval(), ahead.mean):
         assert type(part) is type(table)
     assert_allclose(np.asarray(track.mean["level"]), [0.5, 0.5, 1.25])
@@ -62,6 +62,7 @@ def test_tables_come_back_as_the_kind_given(kind):
         ),
         (pd.Index([0.0, 1.0, 5.0]), [1, 2]),
         (pd.Index(["a", "a", "b"]), [1, 2]),
+        (pd.to_datetime(["2024-01-01"] * 3), [1, 2]),
     ],
 )
 def test_the_index_is_kept_and_an_even_one_is_continued(index, following):
@@ -114,6 +115,26 @@ def test_a_function_of_columns_equals_arrays_by_row():
     )
     with pytest.raises(gf.InvalidValueError, match="given for 40 rows"):
         arrays.forecast(40)
+
+
+def test_what_only_a_reading_uses_may_be_empty_with_it():
+    sensor = gf.LinearModel({"y": {"level": 1, "blank": 1}}, noise={"y": "y_std"})
+    system = gf.StateSpace(LEVEL.initial, LEVEL.transition, sensor)
+    table = Y | {"y_std": [1, None, 1], "blank": [0, None, 0]}
+    assert_allclose(system.filter(table).mean["level"], [0.5, 0.5, 1.25])
+    assert_allclose([s.mean["level"] for s in stepped(system, table)], [0.5, 0.5, 1.25])
+    with pytest.raises(gf.InvalidValueError, match="'y_std' is empty in row 2"):
+        system.filter(table | {"y_std": [1, 1, None]})
+
+
+def test_units_and_the_order_of_names_change_nothing():
+    table, scale = history(200), 1e9
+    start = gf.Gaussian({"v": scale, "x": 0}, std={"v": 0.5 * scale, "x": 1})
+    weights = {"v": {"v": 1}, "x": {"feed": 2, "v": 1 / scale, "x": 1}}
+    other = gf.StateSpace(start, gf.LinearModel(weights, noise={"v": 0.1 * scale}), PROBE)
+    first, second = gf.StateSpace(START, FED, PROBE).smooth(table), other.smooth(table)
+    assert_allclose(matrix(second.mean)[:, ::-1] / [1, scale], matrix(first.mean), atol=1e-10)
+    assert_allclose(matrix(second.std)[:, ::-1] / [1, scale], matrix(first.std), rtol=1e-10)
 
 
 def test_a_covariance_by_row():
@@ -197,6 +218,7 @@ FEEDING = gf.StateSpace(START, FED, PROBE)
         (lambda: FEEDING.start().step({"y": 1}).step({"y": 1}), "'feed'"),
         (lambda: LEVEL.start().step({"Y": 1.0}), "did you mean 'y'"),
         (lambda: stepped(LEVEL, {"y": [1.0] * 20 + [np.inf]}), "infinite"),
+        (lambda: FEEDING.bind(feed=[1, 2, 3]).filter(Y), "as a column"),
         (lambda: LEVEL.filter(Y)[3], "3 rows"),
         (lambda: LEVEL.filter(Y)["level"], r"track.mean\[name\]"),
         (lambda: LEVEL.filter(Y).forecast(-1), "1 or more"),

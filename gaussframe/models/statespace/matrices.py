@@ -42,7 +42,7 @@ class Matrices:
     ) -> None:
         self._model, self._sheet, self._points = model, sheet, points
         self._bound = {**model.bound, **bound}
-        self._fresh, self._idle_first = fresh, moves and not sheet.first
+        self._fresh, self._moves = fresh, moves
         self.varies = False
         """Whether any number that was read is given row by row."""
 
@@ -58,7 +58,7 @@ class Matrices:
                     span, own = inputs.places[name]
                     weights.append(((at, span), self._weight(weight, output, shape, name, own)))
                 else:
-                    value = self._input(name, weight)
+                    value = self._input(name, weight, output, shape)
                     matrix = self._weight(weight, output, shape, name, value.shape[2:])
                     term = matrix * _flat(value, value.shape[2:])[:, :, None]
                     offsets.append(((at,), term.sum(axis=-1)))
@@ -71,21 +71,28 @@ class Matrices:
             _summed(noises, (size, size)),
         )
 
-    def _input(self, name: str, weight: Array) -> Array:
+    def _input(self, name: str, weight: Array, output: str, shape: Shape) -> Array:
         if name not in self._bound:
-            return self._named(name)
+            return self._named(name, output)
         value = as_array(self._bound[name], f"the value of {name!r}")
-        if value.shape == weight.shape == (self._sheet.rows,) and len(value) > 1:
+        by_row = value.shape == (self._sheet.rows,) and len(value) > 1
+        if by_row and not shape and weight.shape in ((), value.shape):
             raise InvalidValueError(
-                f"{name!r} and its weight each have an entry for each row, and would be summed "
-                f"over the rows; give {name!r} as a column of the table"
+                f"{name!r} is bound to a value for each row, but a bound input is the same in "
+                f"every row; give {name!r} as a column of the table"
             )
         return value[None, None]
 
-    def _named(self, name: str) -> Array:
+    def _named(self, name: str, output: str, by_cell: bool = False) -> Array:
+        """What only a reading uses may be empty where that reading is."""
+        sheet, idle = self._sheet, None
         if name in self._points:
             return self._points[name][:, None]
-        return self._sheet.known(name, self._idle_first)[None]
+        if not self._moves:
+            idle = np.isnan(sheet.read(output))
+            if not (by_cell and idle.shape == sheet.read(name).shape):
+                idle = np.logical_and.reduce(idle, axis=tuple(range(1, idle.ndim)))
+        return sheet.known(name, self._moves and not sheet.first, idle)[None]
 
     def _weight(self, weight: Array, output: str, shape: Shape, name: str, own: Shape) -> Array:
         if weight.ndim > len(shape + own) and weight.shape[1:] == shape + own:
@@ -139,7 +146,7 @@ class Matrices:
             given = given if name is None else as_array(self._bound[name], what)
             values = self._fixed(given, own, what)
         else:
-            values = _fitted(self._named(name), own, what)
+            values = _fitted(self._named(name, output, by_cell=not correlated), own, what)
         # A point that makes no sense has no likelihood; a known value that makes none is a mistake.
         strict = name not in self._points or name in self._bound
         if correlated:

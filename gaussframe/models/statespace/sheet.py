@@ -25,7 +25,7 @@ class Sheet:
         self._nested = {
             str(name): column
             for name, column in (table.items() if isinstance(table, Mapping) else ())
-            if len(column) and np.ndim(next(iter(column)))
+            if len(column) and _is_array(next(iter(column)))
         }
         self._elements: dict[str, list[list[int]]] = {}
         for label in self.columns.names:
@@ -62,9 +62,15 @@ class Sheet:
             raise InvalidValueError(f"the table lacks most of the columns {name}[...], from 0 on")
         return self.columns.read(Layout.of({name: shape}).labels).reshape(self.rows, *shape)
 
-    def known(self, name: str, idle_first: bool) -> Array:
-        """A variable with no empty cell. If the first row is idle, it repeats the second."""
+    def known(self, name: str, idle_first: bool, idle: "np.ndarray | None" = None) -> Array:
+        """A variable with no empty cell, except where it has no effect and a stand-in will do.
+
+        That is in the first row if ``idle_first``, and in the rows or cells marked ``idle``.
+        """
         values = self.read(name)
+        if idle is not None:
+            values = values.copy()
+            values[idle] = 1.0
         if idle_first:
             values = np.concatenate([values[1:2], values[1:]])
         if np.isnan(values).any():
@@ -84,6 +90,10 @@ class Sheet:
             except (WrongTypeError, InvalidValueError):
                 continue
         return found
+
+
+def _is_array(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
 
 
 class Row(Sheet):

@@ -83,6 +83,10 @@ class StateSpace(Frozen, Operand):
         """The state in each row, given all the readings."""
         return Track.of(self._dynamics, self._start(), Sheet(table), smooth=True)
 
+    def forecast(self, table: Any, future: Any) -> Track:
+        """The rows after a table: ``future`` is their number, or a table of their known inputs."""
+        return self.filter(table).forecast(future)
+
     def start(self, history: Any = None) -> Live:
         """A filter to feed one row at a time: from the first, or after the table ``history``."""
         if history is None:

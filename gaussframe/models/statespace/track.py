@@ -201,7 +201,7 @@ def _following(past: Columns | None, rows: int) -> Any:
 
 def _even(gaps: Any) -> bool:
     """Whether these are equal and positive, to within the rounding of labels typed as decimals."""
-    return bool(gaps.max() - gaps.min() < 1e-6 * gaps.min() or gaps.max() == gaps.min() != 0)
+    return bool(gaps.min() > 0 * gaps.min() and gaps.max() / gaps.min() < 1 + 1e-6)
 
 
 def _require_room(rows: int, states: int, readings: int) -> None:
