@@ -174,7 +174,7 @@ class Gaussian(ExactRowWise, Distribution):
         return name in self.layout.places
 
     def logpdf(self, point: Mapping[str, Any]) -> Any:
-        """The log density at one point, at a batch of them along leading axes, or at a table's rows.
+        """The log density at one point, at a batch along leading axes, or at a table's rows.
 
         A singular Gaussian has a density on its support, and -inf off it.
         """

@@ -19,6 +19,7 @@ from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.rounding import no_overflow
 from gaussframe.linalg.rows import Rows
 from gaussframe.linalg.scaled import OneScale, SeveralScales
+from gaussframe.linalg.update import graded
 from gaussframe.variables import Array, Indices, Layout
 
 
@@ -191,7 +192,8 @@ class LinearForm:
     @cached_property
     def _base(self) -> tuple[Array, Array]:
         normal = self._settled[0]
-        return normal.mean, normal.spread.factored.minimal
+        rows = Rows.stack([rows for rows, _ in self._blocks.values()])
+        return normal.mean, graded(normal.spread.factored.minimal, rows)
 
     @cached_property
     def _solver(self) -> OneScale | SeveralScales:
@@ -229,16 +231,15 @@ def _split(prior: Prior, noise_names: set[str]) -> tuple[Gaussian | None, Prior 
         return None, None
     joined = functools.reduce(Gaussian.join, gaussians)
     if not others:
-        return (
-            joined if joined.layout is prior.layout else Gaussian._of(prior.layout, joined._normal)
-        ), None
+        same = joined.layout is prior.layout
+        return joined if same else Gaussian._of(prior.layout, joined._normal), None
     layout = prior.layout.select(name for block in others for name in block.names)
     gaussian = Gaussian._of(prior.layout.select(joined.names), joined._normal)
     return gaussian, Prior._assemble(layout=layout, blocks=tuple(others))
 
 
 def _absorb(normal: Normal, reduced: Sequence[Reduced]) -> tuple[Normal, float]:
-    """Noisy readings go first: exact ones are then judged on the posterior's finer scale."""
+    """The posterior and the log evidence, for the noisy readings and then the exact ones."""
     log_evidence = 0.0
     if noisy := [part.rows for part in reduced if part.rows]:
         normal, log_evidence = chains.update(normal, Rows.stack(noisy))

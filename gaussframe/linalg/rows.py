@@ -13,8 +13,8 @@ from gaussframe.variables import Array
 # Up to this many rows are not worth compressing.
 FEW_ROWS = 128
 
-# Rows are taken this many at a time, which keeps a block in the cache.
-BLOCK_ROWS = 1024
+# A block of this many floats stays in the cache; with fewer rows than this, QR slows down.
+BLOCK_FLOATS, BLOCK_ROWS = 2**16, 1024
 
 # Rows whose sizes are within this factor share a triangle. QR without pivoting would lose a light
 # row in the rounding of a much heavier one.
@@ -67,9 +67,9 @@ def compressed(rows: Rows) -> Rows:
 
 
 def appended(triangle: Array, rows: Array) -> Array:
-    """The R of an upper triangle, which may be overwritten, with these rows beneath it."""
-    width = len(triangle)
-    return lapack.dtpqrt(0, min(width, 8 if width < 128 else 32), triangle, rows, overwrite_a=1)[0]
+    """The R of an upper triangle with these rows beneath it. Both may be overwritten."""
+    panel = min(len(triangle), 8 if len(triangle) < 128 else 32)
+    return lapack.dtpqrt(0, panel, triangle, rows, overwrite_a=1, overwrite_b=1)[0]
 
 
 def _compress(weights: Sequence[Array], values: Array, stds: Array, constant: float) -> Rows:
@@ -83,14 +83,17 @@ def _block(
     weights: Sequence[Array], values: Array, stds: Array, which: "slice | np.ndarray"
 ) -> Array:
     """Some rows of ``[weights, values] / stds``."""
-    rows = np.concatenate([part[which] for part in (*weights, values[:, None])], axis=1)
+    parts = [part[which] for part in (*weights, values[:, None])]
+    rows = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), order="F")
+    np.concatenate(parts, axis=1, out=rows)
     rows /= stds.item() if len(stds) == 1 else stds[which, None]
     return rows
 
 
 def _blocks(weights: Sequence[Array], values: Array, stds: Array) -> Iterator[Array]:
-    for start in range(0, len(values), BLOCK_ROWS):
-        which = slice(start, start + BLOCK_ROWS)
+    height = max(BLOCK_ROWS, BLOCK_FLOATS // (1 + sum(part.shape[1] for part in weights)))
+    for start in range(0, len(values), height):
+        which = slice(start, start + height)
         seen = ~np.isnan(values[which])
         if seen.all():
             yield _block(weights, values, stds, which)

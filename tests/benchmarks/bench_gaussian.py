@@ -12,14 +12,14 @@ def random_moments(size, rng):
     return rng.standard_normal(size), loadings @ loadings.T
 
 
-def small(rng, calls=5000):
-    mean, cov = random_moments(5, rng)
-    names = list("abcde")
+def small(rng, size=5, counts=(1, 2, 3, 4), calls=2000):
+    mean, cov = random_moments(size, rng)
+    names = [*(f"x{i}" for i in range(1, size)), "e"]
     g = gf.Gaussian(dict(zip(names, mean, strict=True)), cov)
-    for count in range(1, 5):
+    for count in counts:
         values = rng.standard_normal((calls, count))
         readings = [dict(zip(names, row, strict=False)) for row in values.tolist()]
-        seen, rest = np.arange(count), np.arange(count, 5)
+        seen, rest = np.arange(count), np.arange(count, size)
 
         def ours(readings=readings):
             for reading in readings:
@@ -37,8 +37,8 @@ def small(rng, calls=5000):
             return answer
 
         np.testing.assert_allclose(ours(), textbook())
-        each = [seconds(job) / calls * 1e6 for job in (ours, textbook)]
-        report(f"5 variables, given {count}", each[0], "NumPy", each[1], target=2, unit="µs")
+        each = [seconds(job, 9) / calls * 1e6 for job in (ours, textbook)]
+        report(f"{size} variables, given {count}", each[0], "NumPy", each[1], target=2, unit="µs")
 
 
 def large(rng, size=2000):
@@ -88,4 +88,6 @@ def large(rng, size=2000):
 def main():
     rng = np.random.default_rng(0)
     small(rng)
+    small(rng, size=50, counts=(1, 25))
+    large(rng, size=500)
     large(rng)

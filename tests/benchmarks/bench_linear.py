@@ -12,23 +12,33 @@ def regression(rng, rows=1_000_000, width=50):
     design = rng.standard_normal((rows, width))
     data = design @ rng.standard_normal(width) + rng.standard_normal(rows)
 
+    prior = gf.Gaussian({"beta": np.zeros(width)}, std={"beta": 1.0})
+
+    def model():
+        return gf.LinearModel({"y": {"beta": design}}, noise={"y": 1.0})
+
     def ours():
-        prior = gf.Gaussian({"beta": np.zeros(width)}, std={"beta": 1.0})
-        model = gf.LinearModel({"y": {"beta": design}}, noise={"y": 1.0})
-        return (prior * (model | {"y": data})).infer()
+        return (prior * (model() | {"y": data})).infer()
+
+    def through_the_joint():
+        return (prior >> model()) | {"y": data}
 
     def theirs():
-        """With no iterations the precisions stay as given, which makes it the same job."""
+        """One step from our precisions, at which its first score is our evidence."""
         fixed = {"alpha_init": 1.0, "lambda_init": 1.0, "max_iter": 1}
         return BayesianRidge(fit_intercept=False, compute_score=True, **fixed).fit(design, data)
 
     result, peer = ours(), theirs()
-    np.testing.assert_allclose(result.mean, peer.coef_, atol=1e-6)
+    ridge = np.linalg.solve(design.T @ design + np.eye(width), design.T @ data)
+    np.testing.assert_allclose(result.mean, ridge, atol=1e-10)
     np.testing.assert_allclose(result.log_evidence, peer.scores_[0], rtol=1e-9)
-    job = f"{rows:,} rows x {width} coefficients"
-    report(job, seconds(ours, 3), "BayesianRidge", seconds(theirs, 2), target=4)
-    share = peak_bytes(ours) / (design.nbytes + data.nbytes)
-    print(f"{job}: peak memory {share:.2f} times the data (target under 2.5)")
+    np.testing.assert_allclose(through_the_joint().mean, ridge, atol=1e-10)
+    peer_seconds = seconds(theirs, 2)
+    for route, run in {"infer": ours, "joint": through_the_joint}.items():
+        job = f"{rows:,} rows x {width} coefficients, by {route}"
+        report(job, seconds(run, 3), "BayesianRidge", peer_seconds, target=4)
+        share = peak_bytes(run) / (design.nbytes + data.nbytes)
+        print(f"{job}: peak memory {share:.2f} times the data (target under 2.5)")
 
 
 def sequential(rng, steps=10_000, width=10):
@@ -46,6 +56,12 @@ def sequential(rng, steps=10_000, width=10):
             belief = result.gaussian
         return belief
 
+    def through_the_joint():
+        belief = gf.Gaussian({"x": np.zeros(width)}, std={"x": 1.0})
+        for row, value in zip(design, data, strict=True):
+            belief = (belief >> gf.LinearModel({"y": {"x": row}}, noise={"y": 1.0})) | {"y": value}
+        return belief
+
     def theirs(evidence=False):
         kalman = KalmanFilter(dim_x=width, dim_z=1)
         for row, value in zip(design[:, None], data, strict=True):
@@ -54,6 +70,7 @@ def sequential(rng, steps=10_000, width=10):
         return kalman
 
     np.testing.assert_allclose(ours().mean, theirs().x[:, 0])
+    np.testing.assert_allclose(through_the_joint().mean, theirs().x[:, 0])
 
     def each(job):
         return seconds(job, 3) / steps * 1e6
@@ -61,6 +78,7 @@ def sequential(rng, steps=10_000, width=10):
     peer, fresh = each(theirs), each(ours)
     report("a reading, new model each step", fresh, "filterpy", peer, unit="µs")
     report("a reading, one model", each(lambda: ours(True)), "filterpy", peer, unit="µs")
+    report("a reading, by joint", each(through_the_joint), "filterpy", peer, unit="µs")
     report(
         "a reading, new model, with evidence",
         fresh,
@@ -78,5 +96,7 @@ def sequential(rng, steps=10_000, width=10):
 
 def main():
     rng = np.random.default_rng(0)
+    regression(rng, rows=200_000, width=10)
+    regression(rng, rows=50_000, width=300)
     regression(rng)
     sequential(rng)

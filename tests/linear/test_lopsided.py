@@ -96,7 +96,7 @@ def test_a_balanced_variable_can_then_be_observed():
     balanced = (prior >> gf.LinearModel({"total": dict.fromkeys("abc", 1.0)})) | {"total": 10}
     found = balanced | {"a": 3}
     assert_allclose([found.mean, found.std], [[6, 1], [0.5, 0.5]], rtol=1e-12)
-    with pytest.raises(gf.ContradictionError, match="'b' = 6.1 contradicts"):
+    with pytest.raises(gf.ContradictionError, match=r"'b' = 6\.1 contradicts"):
         found | {"c": 1} | {"b": 6.1}
 
 
