@@ -49,9 +49,8 @@ def test_every_backend_resumes_after_ctrl_c(backend, readings, path):
 def test_ctrl_c_inside_a_batch_loses_no_evaluation(threads, readings, path):
     expected, counter = quick(decay(readings=readings), ess=10), Counter(stop=57)
     posterior = decay(counter, readings=readings)
-    with ThreadPoolExecutor(1) as pool:
-        with pytest.raises(KeyboardInterrupt):
-            quick(posterior, ess=10, checkpoint=path, executor=pool if threads else None)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+        quick(posterior, ess=10, checkpoint=path, executor=pool if threads else None)
     counter.points = 0
     assert facts(quick(posterior, ess=10, checkpoint=path)) == facts(expected)
     assert counter.points <= expected.evaluations - 57 + WITNESSES

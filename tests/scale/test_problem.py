@@ -1,4 +1,4 @@
-"""What a backend gets from a Problem: gradients, shared evaluations, and batches from lone points."""
+"""What a backend gets from a Problem: gradients, shared evaluations, and batches."""
 
 import threading
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -11,10 +12,6 @@ from gaussframe.variables import Array
 
 T = TypeVar("T")
 Ask = Callable[[Array], Any]
-
-
-class Abandoned(BaseException):
-    """Ends a job whose answer will not come. A library's ``except Exception`` lets it by."""
 
 
 class _Job:
@@ -35,9 +32,9 @@ class _Job:
 
     def _ask(self, row: Array) -> Any:
         self.questions.put(np.array(row, dtype=float))
-        if (answer := self.answers.get()) is Abandoned:
-            self.answers.put(Abandoned)
-            raise Abandoned
+        if (answer := self.answers.get()) is CancelledError:
+            self.answers.put(CancelledError)
+            raise CancelledError
         return answer
 
 
@@ -47,7 +44,8 @@ def in_step(jobs: Sequence[Callable[[Ask], T]], function: Callable[[Array], Any]
     For a backend whose library wants a function of one point. Each job has a thread, and waits in
     ``ask`` until all have asked or ended. ``function`` then gets their rows as one batch, on the
     calling thread, and returns an item for each. So the batches are the same in every run, and an
-    error or Ctrl-C reaches the caller as it is. Returns what the jobs return.
+    error or Ctrl-C reaches the caller as it is, once ``ask`` has ended the jobs by raising
+    ``concurrent.futures.CancelledError``. Returns what the jobs return.
 
     >>> jobs = [lambda ask: ask([1.0]) + ask([2.0]), lambda ask: ask([5.0])]
     >>> gf.in_step(jobs, lambda rows: (rows[:, 0] * len(rows)).tolist())
@@ -68,7 +66,7 @@ def in_step(jobs: Sequence[Callable[[Ask], T]], function: Callable[[Array], Any]
                 job.answers.put(answer)
     finally:
         for job in everyone:
-            job.answers.put(Abandoned)
+            job.answers.put(CancelledError)
         for job in everyone:
             if job.thread.is_alive():
                 job.thread.join()

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from numbers import Integral, Real
 from types import MappingProxyType
@@ -90,7 +91,11 @@ class Pool:
         self.in_model = False
 
     def log_likelihood(self, cube: np.ndarray) -> float:
-        return float(self._local.ask(cube))
+        try:
+            return float(self._local.ask(cube))
+        except CancelledError:
+            # dynesty would print an exception. A point that passes any threshold ends its task.
+            return np.inf
 
     def map(self, task: Callable[[Any], Any], arguments: Iterable[Any]) -> list[Any]:
         jobs = [partial(self._work, task, argument) for argument in arguments]

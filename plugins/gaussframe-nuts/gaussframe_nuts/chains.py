@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ class Chain:
     def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         try:
             value, slopes, self._at_wall = self._ask(x)
-        except BaseException:
+        except CancelledError:
             # An exception would make nutpie panic. Any density will do until it is cancelled.
             self.abandoned = True
             return float(-x @ x / 2), -x
@@ -70,7 +71,7 @@ class Chain:
                 cause = str(error).splitlines()[0]
                 raise gf.ConvergenceError(f"nutpie stopped: {cause}") from error
         sampler.cancel()
-        raise gf.ConvergenceError("its chain was abandoned")
+        raise CancelledError
 
     def record(self, x: np.ndarray) -> dict[str, np.ndarray]:
         return {"x": x.copy(), "at_wall": np.array([float(self._at_wall)])}
