@@ -19,8 +19,10 @@ from gaussframe.inference.answers import Answer, Verdict, floats
 from gaussframe.inference.linear import LinearForm
 from gaussframe.variables import Array, Indices, require_memory
 
-# Interpolated probabilities err by about 1% of a grid's roughness.
-MOST_ROUGHNESS = 0.04
+# At this roughness, probabilities err by about 1e-4 and quantiles by about 1e-3 sd.
+MOST_ROUGHNESS = 0.15
+# Quantiles are kept accurate as far out as this.
+FURTHEST_TAIL = 0.01
 # An axis whose end node holds more than this share of the mass stops short of the tail.
 MOST_AT_END = 1e-4
 # The fewest nodes that a cubic spline and a fourth difference can be taken on.
@@ -60,8 +62,8 @@ def _as_axes(axes: Iterable[Any]) -> tuple[Axis, ...]:
 class Grid(Answer):
     """``problem.log_density`` on the tensor grid of ``axes``, each an :class:`Axis` or its nodes.
 
-    ``log_density`` has a dimension for each axis. Or it is flat, with the nodes' indices as the rows
-    of ``cells`` in lexicographic order, and the nodes that are left out hold no mass. A node lies
+    ``log_density`` has a dimension for each axis. Or it is flat, with the nodes' indices as the
+    rows of ``cells`` in lexicographic order, and the nodes left out hold no mass. A node lies
     at ``z = center + shear @ coordinates``; by default its coordinates are z.
 
     A grid passes if the backend's estimate of its ``error`` is within ``tolerance``, and it is fine
@@ -123,24 +125,31 @@ class Grid(Answer):
     def roughness(self) -> Array:
         """Along each axis, the sum of the masses' absolute fourth differences, over its limit.
 
-        At 1 or less, the grid is fine enough to interpolate.
+        At 1 or less, the grid is fine enough to interpolate. Nodes in a tail count for more, since
+        the same error in mass moves a quantile further there.
         """
-        totals = []
+        totals, tails = [], np.ones(len(self.cells))
+        for indices in self.cells.T:
+            marginal = np.bincount(indices, self.masses)
+            below = marginal.cumsum() - marginal / 2
+            tails = np.minimum(tails, 2 * np.minimum(below, 1 - below)[indices])
+        emphasis = 1 / np.maximum(tails, 2 * FURTHEST_TAIL)
         for k, (axis, indices) in enumerate(zip(self.axes, self.cells.T, strict=True)):
             before, after = sparse.neighbours(self.cells, k)
             differences = np.append(self.masses, 0.0)
             for _ in range(2):
-                differences[:-1] = (differences[before] + differences[after]) / 4 - differences[
-                    :-1
-                ] / 2
+                beside = differences[before] + differences[after]
+                differences[:-1] = beside / 4 - differences[:-1] / 2
             inner = (indices >= 2) & (indices < len(axis.nodes) - 2)
-            totals.append(np.abs(differences[:-1][inner]).sum())
+            totals.append(np.abs(differences[:-1][inner]) @ emphasis[inner])
         return np.array(totals) / MOST_ROUGHNESS
 
     def judge(self, prior: Prior, ess: float) -> Verdict:
         dim = self._prior(prior).dim
         if len(self.axes) != dim or self.shear.shape != (dim, dim):
             raise PluginError(f"the grid must have {dim} axes, one for each dimension of z")
+        if not sparse.in_order(self.cells, [len(axis.nodes) for axis in self.axes]):
+            raise PluginError("the grid's cells must be rows of indices, in lexicographic order")
         return Verdict(np.inf, self._fault())
 
     def _fault(self) -> str | None:

@@ -9,7 +9,7 @@ MOST_AXES = 256
 
 
 def sobol(count: int, dim: int, rng: "np.random.Generator") -> Array:
-    """Scrambled Sobol points (Owen 1998) inside the unit cube; best if ``count`` is a power of 2."""
+    """Scrambled Sobol points (Owen 1998) in the unit cube; best if ``count`` is a power of 2."""
     from scipy.stats.qmc import Sobol
 
     even = min(dim, MOST_AXES)

@@ -46,7 +46,7 @@ def curve(function, priors, truth, noise, *breaks):
 
 
 def errors(truth, result):
-    """The worst error in the evidence and moments, and the worst in probabilities and quantiles."""
+    """The worst error in the evidence and moments, in probabilities, and in quantiles (in sds)."""
     free = len(truth.std)
     moments = [
         result.log_evidence - truth.log_evidence,
@@ -54,16 +54,16 @@ def errors(truth, result):
         *np.asarray(result.std)[:free] / truth.std - 1,
         *(result.corr[:free, :free] - truth.corr).ravel(),
     ]
-    tails = []
+    masses, places = [], [0]
     for name, edges, below in zip(result.names, truth.edges, truth.below, strict=False):
-        for at in {np.abs(below - level).argmin() for level in (0.02, 0.3, 0.6, 0.97)}:
-            tails.append(result.probability({name: gf.Below(edges[at])}) - below[at])
-            if 1e-4 < below[at] < 1 - 1e-4:
-                # A quantile may err in place or in probability, but not in both.
-                found = result.quantile(below[at])[name]
-                in_mass = result.probability({name: gf.Below(found)}) - below[at]
-                tails.append(min(abs(found - edges[at]) / result.std[name], abs(in_mass)))
-    return np.max(np.abs(moments)), np.max(np.abs(tails))
+        for at in {np.abs(below - level).argmin() for level in (0.01, 0.03, 0.3, 0.6, 0.97, 0.99)}:
+            masses.append(result.probability({name: gf.Below(edges[at])}) - below[at])
+            # Where there is next to no density, as between modes, a quantile has no one place.
+            beside = slice(max(at - 1, 0), at + 2)
+            density = np.min(np.diff(below[beside]) / np.diff(edges[beside]))
+            if 0.005 < below[at] < 0.995 and density * result.std[name] > 0.003:
+                places.append((result.quantile(below[at])[name] - edges[at]) / result.std[name])
+    return tuple(np.max(np.abs(found)) for found in (moments, masses, places))
 
 
 def around(*centers, width):

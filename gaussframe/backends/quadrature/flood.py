@@ -50,7 +50,7 @@ def flood(
     log_leverage: Callable[[np.ndarray], np.ndarray],
     allowance: Allowance,
 ) -> Flood | None:
-    """Spread from the cells at ``modes`` and ``seeds``, while stakes are within ``depth`` of the top.
+    """Spread from the cells at ``modes`` and ``seeds``, to stakes ``depth`` below the highest.
 
     A cell's stake is the log of its density, times the volume it speaks for, times its leverage on
     the moments. Returns None if the allowance runs out.

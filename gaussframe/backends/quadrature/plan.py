@@ -11,7 +11,7 @@ import gaussframe as gf
 from gaussframe.backends.quadrature.rules import Focus, Jacobi, Rule, Trapezoid
 
 # Nodes are evenly spaced within this many standard deviations of a mode.
-REACH = 3.5
+REACH = 5.0
 # The axes run this far past the modes, in z: the prior's tail beyond underflows.
 MARGIN = 40.0
 # Axes are sheared along a mode only if that saves this factor of the nodes.

@@ -101,7 +101,8 @@ def hopeless(errors: list[float], sizes: list[float], room: float, tolerance: fl
     earlier = [
         error for error, size in zip(errors, sizes, strict=True) if size * TREND <= sizes[-1]
     ]
-    if len(earlier) < 2 or sizes[-1] == np.inf:
+    # An error lags a grid behind, so it takes four to see whether closing in on an edge pays.
+    if len(earlier) < 2 or np.isfinite(sizes).sum() < 4 or errors[-1] < errors[-2] / 4:
         return False
     power = np.log(min(earlier) / min(errors)) / np.log(TREND)
     return bool(np.log(min(errors) / tolerance) > OPTIMISM * power * np.log(max(room, 1)))

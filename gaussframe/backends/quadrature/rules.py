@@ -17,7 +17,7 @@ GOLDEN = (5**0.5 - 1) / 2
 
 
 class Focus(NamedTuple):
-    """A call for nodes one ``width`` apart within ``reach`` of ``center``, and ever fewer beyond."""
+    """A call for nodes one ``width`` apart within ``reach`` of ``center``, and fewer beyond."""
 
     center: float
     width: float

@@ -14,9 +14,11 @@ from gaussframe.backends.quadrature.plan import Plan, first_plan
 from gaussframe.backends.quadrature.refinement import Moments, hopeless, refine, survey
 
 MOST_GRIDS = 30
-# The first step, by the number of axes that a model sees. With few, nodes are cheap beside the
-# search for modes, and close ones see more. Noise is smooth and hides nothing, so it takes STEP.
-STEPS, STEP = {1: 0.3, 2: 0.55}, 0.7
+# The first step, by the axes that a model sees. With few, nodes are cheap beside the search for
+# modes, and close ones see more.
+STEPS, STEP = {1: 0.25, 2: 0.6}, 0.8
+# The same along the noise, by all the axes. Its nodes cost no evaluation, and a scale is skewed.
+NOISE_STEPS = {1: 0.2, 2: 0.4, 3: 0.5}
 # Points that also seed a grid, for mass that is at no mode: drawn from the prior for the first, and
 # for the others from the last, stretched by this much.
 SCOUTS, SCOUT_SPREAD = 64, 4.0
@@ -25,14 +27,16 @@ SCOUTS, SCOUT_SPREAD = 64, 4.0
 SEED_SPREAD = 1.6
 # Moments that depend on nodes with less than exp(-this) of the mass do not exist.
 ENDLESS_TAIL = 150
+# An axis this rough resolves a smooth density, though it may be too coarse to interpolate.
+RESOLVED = 2.0
 # The rounding in a log evidence of 1, from the sums that make it.
 ROUNDING = 4 * np.finfo(float).eps
 
 
 def least_nodes(steps: Sequence[float]) -> float:
-    """The nodes of one grid over a Gaussian: a ball, 5 sds in radius after the transform."""
+    """The nodes of one grid over a Gaussian: a ball, 5.2 sds in radius after the transform."""
     dim = len(steps)
-    return np.pi ** (dim / 2) / math.gamma(dim / 2 + 1) * math.prod(5 / step for step in steps)
+    return np.pi ** (dim / 2) / math.gamma(dim / 2 + 1) * math.prod(5.2 / step for step in steps)
 
 
 def model_axes(problem: "gf.Problem") -> list[int]:
@@ -44,7 +48,8 @@ def model_axes(problem: "gf.Problem") -> list[int]:
 
 def first_steps(problem: "gf.Problem") -> np.ndarray:
     """The step along each axis of the first grid."""
-    steps, seen = np.full((problem.collapsed or problem).dim, STEP), model_axes(problem)
+    dim, seen = (problem.collapsed or problem).dim, model_axes(problem)
+    steps = np.full(dim, STEP if dim > 2 and not seen else NOISE_STEPS.get(dim, STEP))
     steps[seen] = STEPS.get(len(seen), STEP)
     return steps
 
@@ -91,7 +96,7 @@ def grids(
         errors.append(max(moments.distance(last), at_edges, in_tail, rounding))
         yield attrs.evolve(grid, log_evidence=moments.log_evidence, error=errors[-1])
 
-        sizes.append(len(grid.cells) if grid.roughness.max() <= 1 else np.inf)
+        sizes.append(len(grid.cells) if grid.roughness.max() <= RESOLVED else np.inf)
         left -= found.evaluations
         room = min(allowance.nodes / len(grid.cells), left / max(found.evaluations, 1))
         if hopeless(errors, sizes, room, tolerance):
@@ -121,7 +126,7 @@ def _edges(grid: "gf.Grid", grains: list[Grain], before: list[Grain]) -> list[li
     """Each axis's edges. They cannot be told from a smooth density that is not yet resolved."""
     return [
         list(grain.edges(before[k], grid.tolerance / 10))
-        if before and grid.roughness[k] <= 1
+        if before and grid.roughness[k] <= RESOLVED
         else []
         for k, grain in enumerate(grains)
     ]
@@ -137,7 +142,7 @@ def _growth(
         old, new = grid.axes[axis], finer.rules[axis].axis
         growth *= np.ptp(new.nodes.searchsorted(old.nodes[live])) / max(np.ptp(live), 1)
     # A very rough grid is too wrong for the next to agree with, so two more will be needed.
-    return growth * (2.5 if grid.roughness.max() > 3 or at_edges > 1e-2 else 1)
+    return growth * (2.5 if grid.roughness.max() > 2 * RESOLVED or at_edges > 1e-2 else 1)
 
 
 def _require_moments(grid: "gf.Grid", found: Flood) -> None:

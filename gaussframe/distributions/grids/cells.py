@@ -9,6 +9,14 @@ def _keys(cells: Indices, sizes: Indices) -> Indices:
     return np.ravel_multi_index(tuple(cells.T), tuple(sizes), mode="wrap")
 
 
+def in_order(cells: Indices, sizes: list[int]) -> bool:
+    """Whether these are distinct cells of a grid of these sizes, in order."""
+    if cells.dtype.kind != "i" or cells.shape[1:] != (len(sizes),):
+        return False
+    inside = ((cells >= 0) & (cells < sizes)).all()
+    return bool(inside and (np.diff(_keys(cells, np.array(sizes))) > 0).all())
+
+
 def find(cells: Indices, wanted: Indices) -> Indices:
     """The row of each wanted cell, or ``len(cells)`` if it is absent."""
     sizes = np.maximum(cells.max(axis=0), wanted.max(axis=0)) + 2  # -1 wraps to an unused index

@@ -12,9 +12,13 @@ from scipy.special import ndtr
 from gaussframe.variables import Array, Indices
 
 # Each bump's distribution function is tabulated in this many steps, and is linear within them.
-STEPS = 64
+STEPS = 128
 # Rounds of deconvolution. Each cuts the error at least by a third, and far more if it is smooth.
 ROUNDS = 12
+# A cubic spline's error between two nodes goes as t²(1 - t)², whose mean is this share of its peak.
+MEAN_ERROR = 8 / 15
+# Where the spline and the logarithm's cubic differ by more than this share, neither is believed.
+MOST_CORRECTION = 0.1
 
 
 class Bumps:
@@ -30,18 +34,19 @@ class Bumps:
         self.low, self.high = nodes[np.maximum(own - 2, 0)], nodes[np.minimum(own + 2, count - 1)]
         edges = np.linspace(self.low, self.high, STEPS + 1, axis=1)
         middles = (edges[:, 1:] + edges[:, :-1]) / 2
-        if variable is None:
-            basis, sizes = _basis(nodes), np.diff(edges)
-        else:
-            in_variable, sizes = _basis(variable(nodes)), np.diff(ndtr(edges))
-            basis = lambda scores: in_variable(variable(scores))  # noqa: E731
-        cumulative = np.pad(
-            (np.maximum(basis(middles), 0) * sizes).cumsum(axis=1), [(0, 0), (1, 0)]
-        )
+        knots, sizes = nodes, np.diff(edges)
+        if variable is not None:
+            knots, middles, sizes = variable(nodes), variable(middles), np.diff(ndtr(edges))
+        basis = _basis(knots)
+        cumulative = np.pad((np.maximum(basis(middles), 0) * sizes).cumsum(1), [(0, 0), (1, 0)])
         self.areas = cumulative[:, -1]
         self._cdf, self._edges = (cumulative / self.areas[:, None]).ravel(), edges.ravel()
-        beside = np.clip(own[:, None] + [-1, 0, 1], 0, count - 1)
-        self._before, self._own, self._after = basis(nodes[beside]).T
+        # Halfway from each node to the next, the four nodes around it are those that count.
+        four = np.clip(own[:, None] + [-1, 0, 1, 2], 0, count - 1)
+        halfway = knots[four[:, 1:3]].mean(axis=1)
+        self._before, self._own, self._after = basis(knots[four[:, :3]]).T
+        self._halfway = basis(halfway[np.maximum(four - 1, 0)])[four, [3, 2, 1, 0]]
+        self._lagrange = _lagrange(knots[four] - halfway[:, None])
 
     def cdf(self, indices: Indices, values: Array) -> Array:
         """The share of each of these bumps that lies below its value."""
@@ -58,11 +63,25 @@ class Bumps:
     def coefficients(
         self, heights: Array, indices: Indices, before: Indices, after: Indices
     ) -> Array:
-        """The multiples of the bumps that pass through ``heights``, as nearly as positive ones can.
+        """The multiples of the bumps that make up a density with these ``heights``.
 
-        ``before`` and ``after`` are each node's neighbours, with ``len(heights)`` for none. The
-        method is Gold's (1964) ratio deconvolution.
+        ``before`` and ``after`` are each node's neighbours, with ``len(heights)`` for none. A
+        spline through the heights errs to one side all the way between nodes, which would add up in
+        a probability. A cubic in the logarithm, exact for a Gaussian, shows by how much.
         """
+        four = np.column_stack(
+            [before, np.arange(len(heights)), after, np.append(after, len(after))[after]]
+        )
+        multiples = np.append(self._through(heights, indices, before, after), 0)
+        with np.errstate(all="ignore"):
+            logs = np.sum(np.log(np.append(heights, 0))[four] * self._lagrange[indices], axis=1)
+            errors = logs - np.log(np.sum(multiples[four] * self._halfway[indices], axis=1))
+        errors = np.append(np.where(np.abs(errors) < MOST_CORRECTION, errors, 0), 0)
+        corrected = heights * np.exp(MEAN_ERROR * (errors[:-1] + errors[before]) / 2)
+        return self._through(corrected, indices, before, after)
+
+    def _through(self, heights: Array, indices: Indices, before: Indices, after: Indices) -> Array:
+        """Positive multiples that pass through the heights, by Gold's (1964) deconvolution."""
         from_before = self._after[np.maximum(indices - 1, 0)]
         from_after = self._before[np.minimum(indices + 1, len(self.low) - 1)]
         own, found = self._own[indices], np.append(heights, 0.0)
@@ -70,6 +89,12 @@ class Bumps:
             reached = own * found[:-1] + from_before * found[before] + from_after * found[after]
             found[:-1] *= heights / np.where(reached > 0, reached, np.inf)
         return found[:-1]
+
+
+def _lagrange(places: Array) -> Array:
+    """For each row of places, the weights of values there in their polynomial's value at 0."""
+    gaps = places[:, None, :] - places[:, :, None]
+    return np.divide(places[:, None, :], gaps, np.ones_like(gaps), where=gaps != 0).prod(axis=2)
 
 
 def _basis(knots: Array) -> Callable[[Array], Array]:
