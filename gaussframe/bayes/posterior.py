@@ -75,7 +75,7 @@ class Posterior(Frozen, Operand):
         :param ess: the effective sample size that a sampler must reach.
         :param rng: a seed or Generator. One seed gives one answer, with or without an executor.
         :param max_evaluations: the most model evaluations to spend; by default 2,000,000 or, with
-            more than 50 free parameters, 200,000 for each.
+            more than 50 parameters, 200,000 for each.
         :param executor: a ``concurrent.futures.Executor`` or Dask client to run the model on.
         :param checkpoint: a file that keeps the evaluations, so that a rerun resumes.
         :param progress: whether to show a progress bar; by default, in a terminal or notebook.
