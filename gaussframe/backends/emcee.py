@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import gaussframe as gf
+from gaussframe.backends.mcmc.adaptation import Sampler, too_large
 from gaussframe.backends.mcmc.basins import Basins
 from gaussframe.backends.mcmc.kernel import Kernel, State
-from gaussframe.backends.mcmc.rounds import sample, too_large
 
 # For an ESS of 1,000. More walkers make larger batches, but each must forget its start, so more
 # than this would run past that ESS. The number grows with the square root of the ESS.
@@ -42,7 +42,7 @@ class Emcee:
         basins = Basins(problem, settings.rng)
         usual = int(min(WALKERS * np.sqrt(settings.ess / 1000), MOST_WALKERS))
         start = basins.seeds(walkers or max(usual, least, 4 * len(basins)))
-        yield from sample(problem, settings, basins, start, walk, needs_evidence=False)
+        yield from Sampler(problem, settings, basins, walk, needs_evidence=False).answers(start)
 
 
 def schedule(kernel: Kernel) -> list[tuple[Any, float]]:
@@ -72,6 +72,8 @@ def walk(kernel: Kernel, state: State) -> Iterator[State]:
     sampler = emcee.EnsembleSampler(
         *state.z.shape, kernel.log_density, moves=schedule(kernel), backend=store, vectorize=True
     )
+    # emcee's wrapper prints every exception that passes through it, with all the walkers.
+    sampler.log_prob_fn = kernel.log_density
     first = emcee.State(state.z, log_prob=state.values, random_state=store.random_state)
     for step in sampler.sample(first, iterations=None, store=False, skip_initial_state_check=True):
         yield State(step.coords.copy(), step.log_prob.copy())

@@ -13,10 +13,10 @@ import numpy as np
 
 import gaussframe as gf
 from gaussframe.backends.importance.weights import effective_size, normalized
+from gaussframe.backends.mcmc.adaptation import Sampler, too_large
 from gaussframe.backends.mcmc.basins import Basins
-from gaussframe.backends.mcmc.guide import Guide, defence, fit_patch
+from gaussframe.backends.mcmc.guide import Guide, defence, fit_patch, plain_patch
 from gaussframe.backends.mcmc.kernel import Kernel, State
-from gaussframe.backends.mcmc.rounds import sample, too_large
 
 # The prior is drawn in batches of this size, until enough draws have some likelihood.
 PRIOR_BATCH = 2048
@@ -26,6 +26,8 @@ KEPT = 0.4
 CHAINS, FINAL_CHAINS = 256, 128
 # A temperature's chains stop once they are this weakly correlated with their starts, and this long.
 FORGOTTEN, LEAST_STEPS = 0.3, 4
+# Beyond this, a chart for each of the many temperatures takes more time than it saves.
+CHARTED_DIMENSIONS = 16
 # The share of the budget that tempering may spend, and the share of that for any one temperature.
 TEMPERING_SHARE, TEMPERATURE_SHARE = 0.35, 0.03
 
@@ -52,7 +54,8 @@ class SMC:
         note = f"smc tempered in {len(powers) - 1} step{'s' * (len(powers) > 2)}."
         if powers[-1] < 1:
             note = f"smc stopped tempering at a power of {powers[-1]:.2g}, and began at the modes."
-        for answer in sample(problem, settings, basins, start, Kernel.walk, needs_evidence=True):
+        sampler = Sampler(problem, settings, basins, Kernel.walk, needs_evidence=True)
+        for answer in sampler.answers(start):
             yield attrs.evolve(answer, note=note)
 
 
@@ -70,12 +73,8 @@ def temper(problem: gf.Problem, rng: np.random.Generator) -> tuple[np.ndarray, l
         start = State(particles.z[chosen], particles.values[chosen])
         if rise == 1 - powers[-1]:
             return start.z, [*powers, 1.0]
-        patch = fit_patch(problem, particles.z, weights, rng)
-        if patch is None:
-            break
         powers.append(powers[-1] + rise)
-        guide = Guide.defended([1], [patch], defence([], [], start.z))
-        kernel = Kernel(problem, guide, angle, rng, powers[-1])
+        kernel = Kernel(problem, _guide(problem, particles.z, weights, rng), angle, rng, powers[-1])
         particles, angle = _move(kernel, start, most_steps), kernel.angle
     return particles.z, powers
 
@@ -108,6 +107,14 @@ def _from_prior(
         if sum(len(state.z) for state in found) >= wanted:
             break
     return _pooled(found)
+
+
+def _guide(
+    problem: gf.Problem, z: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> Guide:
+    charted = fit_patch(problem, z, weights, rng) if problem.dim <= CHARTED_DIMENSIONS else None
+    z = rng.choice(z, 2 * len(z), p=weights)
+    return Guide.defended([1], [charted or plain_patch(z)], defence([], [], z))
 
 
 def _move(kernel: Kernel, start: State, most_steps: float) -> State:

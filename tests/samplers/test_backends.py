@@ -181,3 +181,19 @@ def test_too_many_parameters_are_refused(backend):
     likelihood = gf.Likelihood.from_log(lambda x: -x @ x)
     with pytest.raises(gf.InvalidValueError, match="1 to 200 free parameters, not 201"):
         (gf.Prior({"x": stats.norm(np.zeros(201))}) * likelihood).infer(backend)
+
+
+@each_sampler
+def test_an_error_late_in_the_run_reaches_the_user_quietly(backend, capsys):
+    calls = iter(range(line().infer(backend).evaluations // 2))
+
+    def log_likelihood(a):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return -(a**2)
+
+    with pytest.raises(KeyboardInterrupt):
+        (gf.Prior({"a": stats.norm()}) * gf.Likelihood.from_log(log_likelihood)).infer(
+            backend, ess=1e5
+        )
+    assert capsys.readouterr() == ("", "")

@@ -70,8 +70,10 @@ class Basins:
         """The Laplace approximations, for chains that start at ``z``."""
         return Guide.defended([1], [self._laplace], defence(self._centers, self._factors, z))
 
-    def fit_guide(self, z: np.ndarray, last: Guide, rng: np.random.Generator) -> Guide:
-        """A guide for the draws ``z`` (draws, chains, dim).
+    def fit_guide(
+        self, z: np.ndarray, last: Guide, rng: np.random.Generator
+    ) -> tuple[Guide, float]:
+        """A guide for the draws ``z`` (draws, chains, dim), and its gain in mean log density.
 
         Chains that were held out of the fit choose among a plain patch, a charted one, one for
         each mode, and the ``last`` guide.
@@ -85,8 +87,9 @@ class Basins:
         if len(self) > 1:
             guides.append(Guide.defended(*self._fit_apart(train, rng), tails))
         guides.append(last)
-        scores = [g.log_density(test).mean() - CLEAR_GAIN * i for i, g in enumerate(guides)]
-        return guides[np.argmax(scores)]
+        scores = np.array([guide.log_density(test).mean() for guide in guides])
+        best = np.argmax(scores - CLEAR_GAIN * np.arange(len(guides)))
+        return guides[best], scores[best] - scores[-1]
 
     def _fit_apart(self, z: np.ndarray, rng: np.random.Generator) -> tuple[list, list[Patch]]:
         """Shares and patches for the points nearest to each mode."""

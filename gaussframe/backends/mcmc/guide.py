@@ -16,6 +16,8 @@ from gaussframe.backends.importance.weights import effective_size, log_sum
 
 # A fit is given about this many points at most.
 MOST_POINTS = 5000
+# The time to fit a chart grows with the cube of the dimension, and is seconds at this one.
+CHARTED_DIMENSIONS = 50
 # Heavy tails keep the ratio of posterior to guide bounded: in a halo about each fitted component,
 # and in a defensive patch (Hesterberg 1995) that trusts no chart.
 HEAVY_FREEDOM, DEFENCE_SHARE = 3.0, 0.04
@@ -163,7 +165,9 @@ def core_freedom(dim: int) -> float:
 def fit_patch(
     problem: gf.Problem, z: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> Patch | None:
-    """A patch fitted to weighted points, or None if too few of them differ."""
+    """A charted patch for weighted points; None with too few, or in too many dimensions."""
+    if problem.dim > CHARTED_DIMENSIONS:
+        return None
     # A rejected step repeats a point, which must not count as further evidence of the shape.
     _, firsts, kinds = np.unique(z @ rng.random(z.shape[1]), return_index=True, return_inverse=True)
     z, weights = z[firsts], np.bincount(kinds, weights) / weights.sum()

@@ -13,7 +13,7 @@ from gaussframe.backends.mcmc.guide import Guide
 ACCEPTANCE = 0.3
 MOST_TUNING_STEPS = 20
 # Each nudge's angle is spread about the tuned one by this, in logs: a posterior has many scales.
-ANGLE_SPREAD = 0.7
+ANGLE_SPREAD = 1.0
 RIGHT_ANGLE = np.pi / 2
 # Neither kind of step is ever left out: jumps join the modes, and nudges reach past the guide.
 JUMP_SHARES = 0.2, 0.85

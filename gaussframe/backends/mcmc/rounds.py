@@ -1,32 +1,22 @@
-"""Run chains in rounds, refitting their guide between rounds, until one round is an answer.
+"""A round: the states of chains under one fixed kernel, and what they are worth."""
 
-The kernel is fixed within a round, and an answer holds the states of one round only, so adapting
-the guide cannot bias it.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 import gaussframe as gf
-from gaussframe.backends.mcmc.basins import Basins
+from gaussframe.backends.importance.weights import effective_size, normalized
 from gaussframe.backends.mcmc.bridge import bridge
 from gaussframe.backends.mcmc.kernel import Kernel, State
 
-Walk = Callable[[Kernel, State], Iterator[State]]
-
-# Beyond this, chains without gradients cannot learn a covariance within any likely budget.
-MOST_DIMENSIONS = 200
-# The standard error wanted of the log evidence at an ESS of 1,000 or more: a quarter of 0.1.
-EVIDENCE_ERROR = 0.025
 # The leading share of a round that is dropped, as the guide was fitted to where it began.
 BURN_IN = 0.1
-# The evidence is weighed on at most this many states of each chain.
-BRIDGE_STATES = 128
 # A round is thinned to keep at most this many states, or this many for each effective draw wanted.
 MOST_STATES, STATES_PER_DRAW = 512, 8
+# The evidence and the modes are weighed on at most this many states of each chain.
+WEIGHED_STATES = 128
 # An ensemble passes only once each of its chains holds this many effective draws.
 LEAST_DRAWS_PER_CHAIN = 20
 # A standard deviation's error grows with the variance of the standardised squares, 2 for a
@@ -36,54 +26,6 @@ USUAL_VARIANCE_OF_SQUARES, MOST_EXTRA = 4.0, 6.0
 QUICK_ESS_NOISE = 1.5
 # Chains that fall short by more than this factor are neither judged closely nor let pass.
 NEARLY = 2.0
-# A round goes on, and is not given a new guide, if it needs at most this many times all the steps
-# before it: a new guide may be no better, and starts from nothing.
-PATIENCE = 2.5
-# When the budget allows fewer steps than this, the chains answer as they are.
-LAST_STEPS = 16
-# Each round is at least this share of all the steps before it.
-GROWTH = 0.6
-# Chains aim this far past the length that they seem to need, and further after a refused answer.
-MARGIN, AFTER_REFUSAL = 1.05, 1.25
-
-
-def too_large(problem: gf.Problem) -> str | None:
-    """Why chains cannot take this problem, if they cannot."""
-    if 1 <= problem.dim <= MOST_DIMENSIONS:
-        return None
-    return f"it takes 1 to {MOST_DIMENSIONS} free parameters, not {problem.dim}"
-
-
-def sample(
-    problem: gf.Problem,
-    settings: gf.Settings,
-    basins: Basins,
-    start: np.ndarray,
-    walk: Walk,
-    needs_evidence: bool,
-) -> Iterator[gf.Chains]:
-    """Ever better answers from chains that begin at ``start`` and move by ``walk``."""
-    state, guide, angle = State(start, problem.log_density(start)), basins.first_guide(start), 1.0
-    steps, spent = 8 + 2 * problem.dim, 0
-    while True:
-        kernel = Kernel(problem, guide, angle, settings.rng)
-        # Until each mode has a fitted guide, jumps would empty those that Laplace describes badly.
-        joined = spent > 0 or len(basins) == 1
-        chains = Round(kernel, walk(kernel, kernel.tune(state, joined)), len(start), settings.ess)
-        chains.extend(steps)
-        while joined:
-            shortfall = chains.shortfall()
-            if shortfall <= 1 or chains.affordable < max(chains.steps / 4, LAST_STEPS):
-                yield chains.answer(basins, shortfall, needs_evidence)
-                shortfall = max(shortfall, AFTER_REFUSAL)
-            needed = chains.steps * shortfall * MARGIN
-            if PATIENCE * (spent + steps) < needed < 2 * chains.affordable:
-                break
-            # Short chains misjudge what they lack, so they are looked at again before long.
-            chains.extend(min(needed - chains.steps, 2 * chains.steps))
-        state, angle, spent = chains.last, kernel.angle, spent + chains.steps
-        guide = basins.fit_guide(chains.z, guide, settings.rng)
-        steps = max(steps, int(GROWTH * spent))
 
 
 class Round:
@@ -96,7 +38,6 @@ class Round:
         self._kernel, self._problem, self._states = kernel, kernel.problem, states
         self._count, self._ess = count, ess
         self._capacity = max(MOST_STATES, STATES_PER_DRAW * ess / count)
-        self._evidence_error = EVIDENCE_ERROR * np.sqrt(max(1000 / ess, 1))
         self._kept: list[State] = []
         self._stride, self.steps = 1, 0
 
@@ -127,32 +68,27 @@ class Round:
         extra = np.minimum(np.var(x**2, axis=(0, 1)) / USUAL_VARIANCE_OF_SQUARES, MOST_EXTRA)
         for_spreads = np.max(self._ess * extra / _quick_ess(x**2), initial=0)
         # Near the end, the dearer and steadier estimate that will judge the answer has most say.
-        if for_means < NEARLY and (found := self._chains().judge(self._problem.prior, 0).ess):
+        if for_means < NEARLY and (found := self.as_answer().judge(self._problem.prior, 0).ess):
             for_means = max(wanted / found, for_means / QUICK_ESS_NOISE)
         return float(max(for_means, for_spreads))
 
-    def answer(self, basins: Basins, shortfall: float, needs_evidence: bool) -> gf.Chains:
-        """The chains, with their evidence if it is good enough or ``needs_evidence``."""
-        stride = len(self.z) // BRIDGE_STATES + 1
-        z, values = np.vstack(self.z[::stride]), self.values[::stride]
-        along = values - self._kernel.guide.log_density(z).reshape(values.shape)
-        log_evidence, error = bridge(along, np.concatenate(self._kernel.log_weights))
-        doubt = basins.lost(z, log_evidence) if error < np.inf else None
-        # Evidence that is nearly good enough is worth waiting for. With none at all, nothing shows
-        # that the modes have their right shares.
-        waits = error < NEARLY * self._evidence_error or (error == np.inf and len(basins) > 1)
-        if error > self._evidence_error and (needs_evidence or waits):
-            doubt = doubt or f"its log evidence had a standard error of {error:.2g}"
-        if shortfall > NEARLY:
-            doubt = doubt or f"its chains needed to be about {shortfall:.0f} times as long"
-        known = error <= self._evidence_error or (needs_evidence and error < np.inf)
-        return self._chains(
-            log_evidence=log_evidence if known else None,
-            log_evidence_error=error if known else None,
-            doubt=doubt,
-        )
+    def some(self) -> tuple[np.ndarray, np.ndarray]:
+        """Evenly spaced states (n, dim), and their log densities (draws, chains)."""
+        stride = len(self.z) // WEIGHED_STATES + 1
+        return np.vstack(self.z[::stride]), self.values[::stride]
 
-    def _chains(self, **findings: Any) -> gf.Chains:
+    def evidence(self) -> tuple[float, float]:
+        """The log evidence and its standard error."""
+        z, values = self.some()
+        along = values - self._kernel.guide.log_density(z).reshape(values.shape)
+        return bridge(along, np.concatenate(self._kernel.log_weights))
+
+    def efficiency(self) -> float:
+        """The independent draws that each jump is worth, as an importance sample."""
+        weights = normalized(np.concatenate(self._kernel.log_weights))
+        return effective_size(weights) / len(weights)
+
+    def as_answer(self, **findings: Any) -> gf.Chains:
         return gf.Chains(self.points.swapaxes(0, 1), ensemble=True, **findings)
 
 
