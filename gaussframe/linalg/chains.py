@@ -5,12 +5,14 @@ it would, the chain is redone from its origin in one go. Memory does not grow wi
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from gaussframe.linalg.conditioning import Contradiction
+from gaussframe.linalg.conditioning import Contradiction, renumbered
 from gaussframe.linalg.constraints import Constraints
 from gaussframe.linalg.extended import Extended
 from gaussframe.linalg.normal import Normal
@@ -57,11 +59,6 @@ class Updated(NamedTuple):
     narrowing: float = 0.0
     exact: Constraints | None = None
 
-    @classmethod
-    def behind(cls, normal: Normal) -> "Updated":
-        """The chain that led to a normal, or an empty one that starts from it."""
-        return normal.past if isinstance(normal.past, cls) else cls(normal.following(None))
-
     def redone(self) -> tuple[Normal, float]:
         """The posterior and the log evidence of the whole chain."""
         normal, log_evidence = self.origin, 0.0
@@ -103,7 +100,7 @@ def update(normal: Normal, rows: Rows) -> tuple[Normal, float]:
         return extend(posterior, normal.weights, normal.noise), log_evidence
     if normal.size > MOST_REDONE:
         posterior, log_evidence = normal.update(rows)[:2] if past else normal.update_afresh(rows)
-        return posterior.following(Updated(posterior)), log_evidence
+        return posterior.following(Updated(posterior)), log_evidence  # nothing is remembered
     if not isinstance(past, Updated):
         return Updated(normal.following(None), (rows,)).redone()
 
@@ -115,6 +112,7 @@ def update(normal: Normal, rows: Rows) -> tuple[Normal, float]:
     if chain.narrowing < NARROWED:
         return posterior.following(chain), log_evidence
     posterior, total = chain.redone()
+    # The evidence of a step that sharp has lost as many digits as its posterior.
     return posterior, total - past.redone()[1] if narrowing > NARROWED else log_evidence
 
 
@@ -139,14 +137,12 @@ def constrain(normal: Normal, exact: Constraints) -> tuple[Normal, float]:
     if normal.size > MOST_REDONE:
         few = len(exact.values) <= MOST_ELIMINATED and not normal.spread.tied
         return exact.eliminate(normal, None) if few else exact.impose(normal)
-    past = Updated.behind(normal)
+    past = normal.past if isinstance(normal.past, Updated) else Updated(normal.following(None))
     earlier = past.exact
     if earlier and len(earlier.values) > normal.size + MOST_PARTS:
         earlier = earlier.essential(past.origin.spread.stds)
-    try:
+    with _latest(len(earlier.values) if earlier else 0, exact.values):
         posterior, total = past._replace(exact=earlier.join(exact) if earlier else exact).redone()
-    except Contradiction as error:
-        raise _among_latest(error, len(earlier.values) if earlier else 0, exact.values) from None
     return posterior, total - past._replace(exact=earlier).redone()[1]
 
 
@@ -155,27 +151,34 @@ def condition(normal: Normal, observed: Indices, values: Array, kept: Indices) -
 
     Both are in increasing order, and every variable is in one or the other.
     """
-    past = normal.past
-    if not isinstance(past, Conditioned):
-        posterior = _observe(normal, observed, values, kept)
-        if posterior.past or isinstance(posterior, Extended) or not _worth_keeping(normal):
-            return posterior
-        return posterior.following(Conditioned(normal, kept, observed, values))
+    if isinstance(normal.past, Conditioned):
+        return _continue(normal, normal.past, observed, values, kept)
+    posterior = _observe(normal, observed, values, kept)
+    if posterior.past or isinstance(posterior, Extended) or not _worth_keeping(normal):
+        return posterior
+    return posterior.following(Conditioned(normal, kept, observed, values))
 
+
+def _continue(
+    normal: Normal, past: Conditioned, observed: Indices, values: Array, kept: Indices
+) -> Normal:
+    """In one batch, pivoting can choose which of nearly dependent observations to rely on."""
+    new = np.flatnonzero(~np.isin(past.kept[observed], past.observed))
     chain = Conditioned(
         past.origin,
         past.kept[kept],
-        np.concatenate([past.observed, past.kept[observed]]),
-        np.concatenate([past.values, values]),
+        np.concatenate([past.observed, past.kept[observed[new]]]),
+        np.concatenate([past.values, values[new]]),
     )
     stds, resolution = normal.spread.stds, normal.spread.factored.resolution
     if not _derived(past.origin) and not (resolution > BLURRED * stds)[stds > 0].any():
         return normal.observe(observed, values, kept)[0].following(chain)
-    # In one batch, pivoting can choose which of nearly dependent observations to rely on.
-    try:
+
+    if (again := np.delete(np.arange(len(observed)), new)).size:
+        with renumbered(again):  # elements that were observed before must have the same values
+            normal.observe(observed[again], values[again], kept[:0])
+    with renumbered(new), _latest(len(past.values), values[new]):
         return _observe(chain.origin, chain.observed, chain.values, chain.kept).following(chain)
-    except Contradiction as error:
-        raise _among_latest(error, len(past.values), values) from None
 
 
 def _derived(normal: Normal) -> bool:
@@ -217,10 +220,8 @@ def _observe_through(joint: Extended, observed: Indices, values: Array, kept: In
         normal, _ = update(normal, whitened([weights], noisy, stds))
     if exact.size:
         constraints = Constraints(weights[exact], readings[exact], Normal.constant(offsets[exact]))
-        try:
+        with renumbered(order[exact]):
             normal, _ = constrain(normal, constraints)
-        except Contradiction as error:
-            raise error.among(order[exact]) from None
 
     unseen = np.ones(joint.size, bool)
     unseen[observed] = False
@@ -234,12 +235,16 @@ def _observe_through(joint: Extended, observed: Indices, values: Array, kept: In
     return normal.with_constants(observed, values, kept)
 
 
-def _among_latest(error: Contradiction, earlier: int, values: Array) -> Contradiction:
+@contextmanager
+def _latest(earlier: int, values: Array) -> Iterator[None]:
     """Restate a whole chain's contradiction for its last link, which must be the cause."""
-    if not earlier:
-        return error
-    involved = np.append(error.causes, error.index) - earlier
-    latest = involved[involved >= 0]
-    index = int(latest[-1]) if latest.size else 0
-    implied = error.implied if index + earlier == error.index else np.nan
-    return Contradiction(index, float(values[index]), implied, latest[:-1])
+    try:
+        yield
+    except Contradiction as error:
+        if not earlier:
+            raise
+        involved = np.append(error.causes, error.index) - earlier
+        latest = involved[involved >= 0]
+        index = int(latest[-1]) if latest.size else 0
+        implied = error.implied if index + earlier == error.index else np.nan
+        raise Contradiction(index, float(values[index]), implied, latest[:-1]) from None

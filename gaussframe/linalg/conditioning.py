@@ -1,5 +1,7 @@
 """The part of conditioning that depends on which variables are observed, not on their values."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import attrs
@@ -33,10 +35,15 @@ class Contradiction(Exception):
     def __init__(self, index: int, value: float, implied: float, causes: Indices) -> None:
         self.index, self.value, self.implied, self.causes = index, value, implied, causes
 
-    def among(self, positions: Indices) -> "Contradiction":
-        """The same, for observations that lie at these positions in a longer list."""
-        index, causes = int(positions[self.index]), positions[self.causes]
-        return Contradiction(index, self.value, self.implied, causes)
+
+@contextmanager
+def renumbered(positions: Indices) -> Iterator[None]:
+    """Restate a contradiction for a longer list, where the observations lie at these positions."""
+    try:
+        yield
+    except Contradiction as error:
+        error.index, error.causes = int(positions[error.index]), positions[error.causes]
+        raise
 
 
 @attrs.frozen(slots=False, eq=False)

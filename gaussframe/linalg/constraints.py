@@ -66,7 +66,7 @@ class Constraints(NamedTuple):
 
         point = np.zeros(len(mean))
         point[free], point[solved] = normal.mean, levels + slopes @ normal.mean
-        slack = tableau.check(point)
+        slack = tableau.check(point, prior.slack)
         constants = Normal.constant(levels)._replace(slack=slack)
         posterior = normal.extend(slopes, inputs, constants)
         return posterior.take(np.argsort(np.append(free, solved))), log_evidence - tableau.volume()
@@ -127,10 +127,10 @@ class _Tableau:
         own[self.rows] = 0.0
         return own + abs(self.cells[:, self.columns]) @ errors[self.rows]
 
-    def check(self, point: Array) -> Array:
+    def check(self, point: Array, slack: Array) -> Array:
         """Raise if a redundant reading disagrees; return the rounding of the solved variables."""
         point = np.append(point, 1.0)
-        errors = self._carried(EPS * self._terms @ abs(point))
+        errors = self._carried(self._terms @ (EPS * abs(point) + np.append(slack, 0.0)))
         point[self.columns] = 0.0
         misses = self.cells[: len(self.exact.values)] @ point
         misses[self.rows] = 0.0

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from gaussframe.linalg.boxes import MOST_VARIABLES, box_probability, require_few
-from gaussframe.linalg.conditioning import Conditioning, Contradiction, conditioning
+from gaussframe.linalg.conditioning import Conditioning, conditioning, renumbered
 from gaussframe.linalg.rounding import (
     EPS,
     LOG_2PI,
@@ -191,12 +191,10 @@ class Normal(Frozen):
     ) -> tuple["Normal", float]:
         """Condition on the exact ones; the noisy ones are then readings of the latent variables."""
         readings, exact = observed[noisy], np.flatnonzero(~noisy)
-        try:
+        with renumbered(exact):
             both, log_density = self._observe_exact(
                 observed[exact], values[exact], np.concatenate([rest, readings])
             )
-        except Contradiction as error:
-            raise error.among(exact) from None
         spread, count = both.spread.factored, len(rest)
         rows = whitened(
             [spread.factor[count:]], values[noisy] - both.mean[count:], spread.own[count:]

@@ -24,7 +24,7 @@ MOST_CONDITION = 1e7
 # The means are solved for again if rounding may have moved them by this many EPS of a std.
 MOST_UNREFINED = 1e5
 
-# Covariances are worked through this many floats at a time, which stay in the cache.
+# Each row's matrices are worked through this many floats at a time, which stay in the cache.
 CHUNK_FLOATS = 2**15
 
 # The most floats that the whiteners of correlated readings, one for each row, may take.
@@ -102,17 +102,25 @@ class Banded:
         strides = point, size * column, column - entry, entry
         return np.ndarray(shape, float, self._band, 0, strides)
 
+    def _chunks(self) -> list[tuple[int, int]]:
+        rows, step = self._series.rows, max(CHUNK_FLOATS // self._series.states**2, 64)
+        return [(start, min(start + step, rows)) for start in range(0, rows, step)]
+
     def _factorise(self) -> Array:
         """Fill the band and take its Cholesky factor. Returns the roots of its diagonal."""
         size, panels = self._series.states, self._panels
         first, moves, fresh, weights = self._loadings
-        upper = np.tri(size).T
-        blocks = np.multiply(_gram(weights), upper, out=np.empty(panels[..., :size].shape))
-        blocks[:, :1] += _gram(first) * upper
-        blocks[:, 1:] += _gram(fresh) * upper
-        blocks[:, :-1] += _gram(moves) * upper
-        panels[..., :size] = blocks
-        panels[:, :-1, :, size:] = -(moves.mT @ fresh)
+        rows, upper = self._series.rows, np.tri(size).T
+        for start, stop in self._chunks():
+            # The steps into these rows, and those out of them.
+            into, out = slice(max(start, 1) - 1, stop - 1), slice(start, min(stop, rows - 1))
+            blocks = np.empty(panels[:, start:stop, :, :size].shape)
+            blocks[:] = _gram(_during(weights, slice(start, stop)))
+            blocks[:, : not start] += _gram(first)
+            blocks[:, not start :] += _gram(_during(fresh, into))
+            blocks[:, : out.stop - start] += _gram(_during(moves, out))
+            panels[:, start:stop, :, :size] = blocks * upper
+            panels[:, out, :, size:] = -(_during(moves, out).mT @ _during(fresh, out))
         scales = np.sqrt(self._band[..., 0])
         for point in np.flatnonzero(self.sound):
             self.sound[point] = not lapack.dpbtrf(self._band[point].T, 1, overwrite_ab=1)[1]
@@ -144,13 +152,13 @@ class Banded:
     def covariances(self) -> Array:
         """Of each row's state, at the first point. Each is a sum of positive terms."""
         size, rows, panels = self._series.states, self._series.rows, self._panels[0]
-        covs, step = np.zeros((rows + 1, size, size)), max(CHUNK_FLOATS // size**2, 64)
-        for stop in range(rows, 0, -step):
-            chunk = slice(max(stop - step, 0), stop)
+        covs = np.zeros((rows + 1, size, size))
+        for start, stop in reversed(self._chunks()):
+            chunk = slice(start, stop)
             inverses = _inverse_upper(panels[chunk, :, :size])
             gains = inverses @ panels[chunk, :, size:]
             covs[chunk] = inverses @ inverses.mT.copy()
-            _accumulate(gains[::-1], covs[chunk.start : stop + 1][::-1])
+            _accumulate(gains[::-1], covs[start : stop + 1][::-1])
         return covs[:rows]
 
     def draw(self, count: int, rng: "np.random.Generator") -> Array:
@@ -205,6 +213,10 @@ def _apply(matrices: Array, vectors: Array) -> Array:
     if matrices.shape[1] == 1:
         return vectors @ matrices[:, 0].mT.copy()
     return np.einsum("prij,prj->pri", matrices, vectors)
+
+
+def _during(matrices: Array, rows: slice) -> Array:
+    return matrices[:, rows] if matrices.shape[1] > 1 else matrices
 
 
 def _gram(matrices: Array) -> Array:
