@@ -8,7 +8,7 @@ import numpy as np
 # Changes are made up to this many at once: swapping two peaks swaps heights, places and widths.
 MOST_CHANGES = 3
 # Of the combinations, this many are looked at, and this many a dimension are returned.
-MOST_COMBINATIONS, IMAGES_EACH = 20_000, 20
+MOST_COMBINATIONS, IMAGES_EACH = 6000, 20
 # A change is left out if it lowers the prior's log density by more than this.
 IMPLAUSIBLE = 12.0
 
@@ -35,8 +35,7 @@ def images(
         return z[1:], squares[1:] < squares[0] + 2 * IMPLAUSIBLE
 
     elements = range(len(point))
-    pairs = [*zip(elements, elements, strict=True), *combinations(elements, 2)]
-    pairs = pairs[:MOST_COMBINATIONS]
+    pairs = [(i, i) for i in elements] + list(islice(combinations(elements, 2), MOST_COMBINATIONS))
     allowed = [pairs[k] for k in np.flatnonzero(plausible([changed((p,)) for p in pairs])[1])]
     flips, swaps = [(i, j) for i, j in allowed if i == j], [(i, j) for i, j in allowed if i != j]
     sizes = range(1, MOST_CHANGES + 1)
