@@ -16,14 +16,14 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=$$(printf "%s:" plugins/*) $(BIN)/lint-imports
 
 docs: $(VENV)/has-docs
 	$(BIN)/sphinx-build -q -W docs docs/_build
 
 # The examples in the manual save their pictures where the pages look for them.
 pictures: $(VENV)/has-test
-	GAUSSFRAME_PICTURES=docs/pictures $(BIN)/python -m pytest -q docs README.md
+	GAUSSFRAME_PICTURES=$(CURDIR)/docs/pictures $(BIN)/python -m pytest -q docs README.md
 
 # All benchmarks, or some: make bench TOPICS="gaussian tables"
 bench: $(VENV)/has-bench

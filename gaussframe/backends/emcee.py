@@ -41,7 +41,7 @@ class Emcee:
             )
         basins = Basins(problem, settings.rng)
         usual = int(min(WALKERS * np.sqrt(settings.ess / 1000), MOST_WALKERS))
-        start = basins.seeds(walkers or max(usual, least, 4 * len(basins)))
+        start = basins.seeds(int(walkers or max(usual, least, 4 * len(basins))))
         yield from Sampler(problem, settings, basins, walk, needs_evidence=False).answers(start)
 
 

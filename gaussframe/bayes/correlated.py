@@ -129,9 +129,9 @@ class Autocorrelated(JointNoise, Frozen):
     Ornstein-Uhlenbeck process, so the cost is linear in the readings.
     """
 
-    std: Any = attrs.field(converter=parameter("std"))
-    timescale: Any = attrs.field(converter=parameter("timescale"))
-    times: Any = attrs.field(converter=_as_times)
+    std: Any = parameter("std")
+    timescale: Any = parameter("timescale")
+    times: Any = attrs.field(converter=_as_times)  # type: ignore[misc]
 
     def _pick(self, key: str, batch: Array, shape: Shape, cells: Cells, what: str) -> Array:
         if key == "timescale" and batch.ndim > 1:

@@ -1,7 +1,7 @@
 """How readings scatter about a model's outputs: the base class, and independent noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import attrs
@@ -131,8 +131,8 @@ def _log_difference(larger: Array, smaller: Array) -> Array:
     return np.where(smaller == -np.inf, larger, larger + np.log(-np.expm1(smaller - larger)))
 
 
-def parameter(what: str, *, zero: bool = False) -> Callable[[Any], Any]:
-    """The converter for a noise parameter: a name, or numbers above (or from) zero."""
+def parameter(what: str, *, zero: bool = False, default: Any = attrs.NOTHING) -> Any:
+    """The field for a noise parameter: a name, or numbers above (or from) zero."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, str):
@@ -144,7 +144,7 @@ def parameter(what: str, *, zero: bool = False) -> Callable[[Any], Any]:
             raise InvalidValueError(f"the noise {what} must not {fault}; got {least:g}")
         return array
 
-    return convert
+    return attrs.field(converter=convert, default=default)
 
 
 def positive(values: Array) -> Array:
@@ -156,8 +156,8 @@ def positive(values: Array) -> Array:
 class Normal(Noise, Frozen):
     """Gaussian noise: ``std``, and ``relative`` times the output, added in quadrature."""
 
-    std: Any = attrs.field(converter=parameter("std", zero=True), default=0.0)
-    relative: Any = attrs.field(converter=parameter("relative", zero=True), default=0.0)
+    std: Any = parameter("std", zero=True, default=0.0)
+    relative: Any = parameter("relative", zero=True, default=0.0)
 
     def scale(self, predicted: Array) -> Array:
         """The standard deviation of each reading."""
@@ -189,7 +189,7 @@ class Normal(Noise, Frozen):
 class LogNormal(Noise, Frozen):
     """Multiplicative noise: the output is the median, and ``std`` that of the reading's log."""
 
-    std: Any = attrs.field(converter=parameter("std"))
+    std: Any = parameter("std")
 
     def check(self, observed: Array, what: str) -> None:
         if (observed <= 0).any():
@@ -222,8 +222,8 @@ class LogNormal(Noise, Frozen):
 class StudentT(Noise, Frozen):
     """Heavy-tailed noise, which a few wild readings do not sway; ``df`` of 3 to 5 is usual."""
 
-    scale: Any = attrs.field(converter=parameter("scale"))
-    df: Any = attrs.field(converter=parameter("df"))
+    scale: Any = parameter("scale")
+    df: Any = parameter("df")
 
     def _score(self, observed: Array, predicted: Array) -> Array:
         return (observed - predicted) / positive(self.scale)

@@ -1,15 +1,18 @@
 """How every distribution reads: Gaussians, fits, priors, results and predictions alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
+import attrs
 import numpy as np
 
 from gaussframe.distributions.events import box
+from gaussframe.errors import InvalidValueError, listing
 from gaussframe.variables import (
     Array,
     Frozen,
+    Indices,
     Layout,
     Operand,
     Seed,
@@ -18,6 +21,7 @@ from gaussframe.variables import (
     as_count,
     as_fraction,
     as_generator,
+    as_names,
     read_only,
     require_memory,
 )
@@ -59,6 +63,31 @@ class Distribution(Frozen, Operand, ABC):
     def _representatives(self, count: int, rng: "np.random.Generator") -> tuple[Array, Array]:
         """At most ``count`` points with weights, to carry this distribution through a function."""
         return self._draw(count, rng), np.full(count, 1 / count)
+
+    def _marginal(self, layout: Layout, indices: Indices) -> Any:
+        """The elements at these positions, which ``layout`` names."""
+        return Subset(layout, self, indices)
+
+    def marginal(self, *names: str | Iterable[str]) -> Self:
+        """Only these variables or elements, in this order: ``g["VCD", "beta[0]"]``."""
+        chosen = as_names(names[0] if len(names) == 1 else names)
+        if not chosen:
+            raise InvalidValueError(f"name at least one variable of {listing(self.names)}")
+        layout, indices = self.layout.select(chosen), self.layout.indices(chosen)
+        if len(set(indices.tolist())) < len(indices):
+            raise InvalidValueError(
+                f"{listing(chosen)} name an element twice, alone and with its array; give it once"
+            )
+        return self._marginal(layout, indices)
+
+    def __getitem__(self, names: str | Iterable[str]) -> Self:
+        return self.marginal(names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.layout.places
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -141,3 +170,36 @@ class Distribution(Frozen, Operand, ABC):
 
     def _repr_html_(self) -> str:
         return f"<p><b>{type(self).__name__}</b></p>{self.summary()._repr_html_()}"
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class Subset(Distribution):
+    """Some elements of a distribution that has no smaller form of its own."""
+
+    layout: Layout
+    whole: Distribution
+    indices: Indices
+
+    def _means(self) -> Array:
+        return self.whole._means()[self.indices]
+
+    def _stds(self) -> Array:
+        return self.whole._stds()[self.indices]
+
+    def _covariance(self) -> Array:
+        return self.whole._covariance()[np.ix_(self.indices, self.indices)]
+
+    def _quantiles(self, fraction: float) -> Array:
+        return self.whole._quantiles(fraction)[self.indices]
+
+    def _probability(self, low: Array, high: Array) -> float:
+        bounds = np.full((2, self.whole.layout.size), [[-np.inf], [np.inf]])
+        bounds[:, self.indices] = low, high
+        return self.whole._probability(*bounds)
+
+    def _draw(self, count: int, rng: "np.random.Generator") -> Array:
+        return self.whole._draw(count, rng)[:, self.indices]
+
+    def _representatives(self, count: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+        points, weights = self.whole._representatives(count, rng)
+        return points[:, self.indices], weights

@@ -42,6 +42,9 @@ class Empirical(Distribution):
         weights = self.weights[order]
         return np.take_along_axis(self.points.T, order, 1), weights.cumsum(axis=1) - weights / 2
 
+    def _marginal(self, layout: Layout, indices: Indices) -> "Empirical":
+        return self._replace(layout=layout, points=self.points[:, indices])
+
     def _means(self) -> Array:
         return self._mean
 

@@ -1,7 +1,7 @@
 """The multivariate normal distribution of named variables."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -23,12 +23,14 @@ from gaussframe.linalg.rounding import no_overflow
 from gaussframe.linalg.spread import Factored
 from gaussframe.variables import (
     Array,
+    Indices,
     Layout,
     Operand,
     Table,
     Values,
     as_array,
     as_mapping,
+    as_names,
     read_only,
 )
 
@@ -138,16 +140,7 @@ class Gaussian(ExactRowWise, Distribution):
                 labels = [self.layout.labels[index] for index in indices[~noisy]]
                 raise contradiction(error, labels) from None
 
-    def marginal(self, *names: str | Iterable[str]) -> "Gaussian":
-        """Only these variables or elements, in this order: ``g["VCD", "beta[0]"]``."""
-        chosen = as_names(names[0] if len(names) == 1 else names)
-        if not chosen:
-            raise InvalidValueError(f"name at least one variable of {listing(self.names)}")
-        layout, indices = self.layout.select(chosen), self.layout.indices(chosen)
-        if len(set(indices.tolist())) < len(indices):
-            raise InvalidValueError(
-                f"{listing(chosen)} name an element twice, alone and with its array; give it once"
-            )
+    def _marginal(self, layout: Layout, indices: Indices) -> "Gaussian":
         return self._of(layout, chains.take(self._normal, indices))
 
     def join(self, other: Any) -> Any:
@@ -161,17 +154,8 @@ class Gaussian(ExactRowWise, Distribution):
             return super().__or__(observations)
         return self.condition(observations)
 
-    def __getitem__(self, names: str | Iterable[str]) -> "Gaussian":
-        return self.marginal(names)
-
     def __and__(self, other: Any) -> Any:
         return self.join(other)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.layout.places
 
     def logpdf(self, point: Mapping[str, Any]) -> Any:
         """The log density at one point, at a batch along leading axes, or at a table's rows.
@@ -235,11 +219,6 @@ class Gaussian(ExactRowWise, Distribution):
 
     def _draw(self, count: int, rng: "np.random.Generator") -> Array:
         return self._normal.draw(count, rng)
-
-
-def as_names(names: Any) -> list[str]:
-    """One name, or several, as a list. ``Layout.locate`` judges each."""
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def read_points(layout: Layout, point: Any) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import attrs
@@ -15,7 +15,7 @@ from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.marginal import Marginal, prior_of
 from gaussframe.errors import InvalidValueError, WrongTypeError
-from gaussframe.variables import Array, Layout, Operand, as_mapping
+from gaussframe.variables import Array, Indices, Layout, Operand, as_mapping
 
 
 @attrs.frozen(slots=False, eq=False, repr=False, init=False)
@@ -66,6 +66,16 @@ class Prior(Distribution):
         if isinstance(other, Distribution):
             return Prior.of(other).join(self)
         return super().__rand__(other)
+
+    def _marginal(self, layout: Layout, indices: Indices) -> Distribution:
+        """A prior again, unless the choice names single elements or scatters a Gaussian."""
+        owners = {name: n for n, block in enumerate(self.blocks) for name in block.names}
+        runs = [(n, list(names)) for n, names in groupby(layout.names, owners.get)]
+        if len({n for n, _ in runs} - {None}) < len(runs):
+            return super()._marginal(layout, indices)
+        chosen = [(self.blocks[n or 0], names) for n, names in runs]
+        blocks = tuple(b[names] if isinstance(b, Gaussian) else b for b, names in chosen)
+        return self._replace(layout=layout, blocks=blocks)
 
     @cached_property
     def _maps(self) -> "list[Marginal | _Whitening]":

@@ -110,8 +110,9 @@ class Gradient:
         requests = [(simulator, points[alive, at]) for simulator, at in self._derivatives]
         by_points, slopes = np.zeros_like(points), np.empty_like(z)
         with np.errstate(all="ignore"):
-            for (_, at), part in zip(self._derivatives, self._evaluator.run(requests), strict=True):
-                by_points[alive, at] += part
+            parts = self._evaluator.run(requests)
+            for (_, columns), part in zip(self._derivatives, parts, strict=True):
+                by_points[alive, columns] += part
             for block, (axes, at) in zip(self._prior.blocks, self._prior.spans, strict=True):
                 if isinstance(block, Gaussian):
                     slopes[:, axes] = by_points[:, at] @ block.factor

@@ -213,5 +213,5 @@ class Grid(Answer):
             cells,
             np.exp(log_heights - log_heights.max()),
             nodes._means(),
-            np.linalg.qr(nodes._deviations(), mode="r"),
+            np.asarray(np.linalg.qr(nodes._deviations(), mode="r")),
         )

@@ -155,7 +155,7 @@ class Problem:
             sees_all = np.isin(varying, columns).all()
             reuse = None if sees_all else Reuse(len(columns), term.width)
             simulators.append((Simulator(term, self.layout.select(names), index), columns, reuse))
-        self._evaluator.prepare([s for s, *_ in (*simulators, *self._derivatives)])
+        self._evaluator.prepare([s for s, _, _ in simulators] + [s for s, _ in self._derivatives])
         return simulators
 
     @cached_property

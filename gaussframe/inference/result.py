@@ -14,7 +14,7 @@ from gaussframe.inference import export
 from gaussframe.inference.origin import Origin
 from gaussframe.inference.propagation import Propagation
 from gaussframe.inference.term import Term
-from gaussframe.variables import Array, Layout, Seed, Table, as_count, as_generator
+from gaussframe.variables import Array, Indices, Layout, Seed, Table, as_count, as_generator
 from gaussframe.variables.function import Function
 
 # Points carried through a derived function, which is taken to be cheap.
@@ -133,6 +133,13 @@ class Result(Distribution):
         facts = {"backend": self.backend, "log_evidence": self.log_evidence}
         known = {name: fact for name, fact in facts.items() if fact is not None}
         return export.to_arviz(self.distribution, self.ess, known, as_generator(rng))
+
+    def _marginal(self, layout: Layout, indices: Indices) -> "Result":
+        return self._replace(
+            distribution=self.distribution._marginal(layout, indices),
+            prior_spreads=None if self.prior_spreads is None else self.prior_spreads[indices],
+            origin=Origin(),
+        )
 
     def _means(self) -> Array:
         return self.distribution._means()

@@ -22,6 +22,7 @@ from gaussframe.errors import (
     UnknownNameError,
     WrongTypeError,
     listing,
+    nearest,
     unknown,
 )
 from gaussframe.inference.result import Result
@@ -175,10 +176,11 @@ class BaseModel(Frozen, Operand, ABC):
     def _unobservable(self, name: str) -> GaussframeError:
         if self._observable() != self.noise.keys():
             return unknown(name, self._observable(), "output")
+        if close := nearest(name, self.noise):
+            return UnknownNameError(f"unknown output {name!r}; did you mean {close!r}?")
         return UnknownNameError(
             f"readings of {name!r} need a noise, as in noise={{{name!r}: 0.1}} or, for an unknown "
-            f"level, noise={{{name!r}: 'sigma'}}. Among those with noise: "
-            f"{unknown(name, self.noise, 'output')}"
+            f"level, noise={{{name!r}: 'sigma'}}; the outputs that have one: {listing(self.noise)}"
         )
 
     def _columns(self, table: Any) -> dict[str, Any]:

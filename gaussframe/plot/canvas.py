@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from gaussframe.distributions.base import Distribution
-from gaussframe.distributions.gaussian import as_names
 from gaussframe.errors import InvalidValueError, TooLargeError, WrongTypeError, unknown
-from gaussframe.variables import Layout
+from gaussframe.variables import Layout, as_names
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from gaussframe import noise
+from gaussframe.distributions.base import Subset
 from gaussframe.distributions.empirical import Empirical
 from gaussframe.distributions.gaussian import Gaussian
 from gaussframe.distributions.grids.chart import Chart
@@ -47,6 +48,7 @@ RECORDS: dict[str, Any] = {
     "correlated noise": noise.Correlated,
     "autocorrelated noise": noise.Autocorrelated,
     "result": Result,
+    "subset": Subset,
     "draws": Empirical,
     "grid": GridDensity,
     "chart": Chart,

@@ -85,8 +85,9 @@ class _Watched:
     def infer(self, known: Known, **settings: Any) -> "gf.Result | None":
         """The result, or None if the backend declines in a way that it may."""
         before, self._refusal = _global_random_state(), None
+        settings.setdefault("progress", False)
         try:
-            return known.posterior.infer(self, **{"progress": False} | settings)
+            return known.posterior.infer(self, **settings)
         except gf.GaussframeError as error:
             if not (self._refusal or (known.hard and isinstance(error, gf.ConvergenceError))):
                 raise

@@ -8,6 +8,7 @@ from gaussframe.variables.inputs import (
     as_fraction,
     as_generator,
     as_mapping,
+    as_names,
     require_memory,
 )
 from gaussframe.variables.layout import Layout, Shape
@@ -31,6 +32,7 @@ __all__ = [
     "as_fraction",
     "as_generator",
     "as_mapping",
+    "as_names",
     "read_only",
     "require_memory",
 ]

@@ -5,7 +5,7 @@ import numbers
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -50,6 +50,11 @@ def _as_number(cell: Any, what: str) -> float:
     if isinstance(cell, np.timedelta64) or not isinstance(cell, numbers.Real | Decimal | np.bool_):
         raise WrongTypeError(f"{what} must be real numbers, not {type(cell).__name__}")
     return float(cell)
+
+
+def as_names(names: Any) -> list[str]:
+    """One name, or several, as a list. ``Layout.locate`` judges each."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def as_mapping(value: Any, what: str) -> Mapping[str, Any]:

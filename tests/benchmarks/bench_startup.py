@@ -1,7 +1,7 @@
 """From a fresh process to the posterior of a logistic growth curve with unknown noise.
 
-Each program is what a user of that library would write for an ESS of about 1,000. It runs twice, so that
-its caches of compiled code are full, and the lesser CPU time counts.
+Each program is what a user of that library would write for an ESS of about 1,000. It runs twice,
+so that its caches of compiled code are full, and the lesser CPU time counts.
 """
 
 import json

@@ -56,6 +56,7 @@ SPECIMENS = {
     "linear-model": every_noise,
     "exact": lambda: (COEFFICIENTS * (line(0.2) | {"y": Y})).infer(),
     "grid": lambda: quartic().infer("quadrature", tolerance=1e-3),
+    "subset": lambda: quartic().infer("quadrature", tolerance=1e-3)["z2"],
     "mixture": lambda: unknown_noise().infer("quadrature"),
     "draws": lambda: quartic().infer("importance", ess=50),
 }

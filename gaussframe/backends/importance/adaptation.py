@@ -40,7 +40,7 @@ def first_proposal(modes: Sequence) -> Proposal:
 def _shared_out(charts: Sequence[Chart], masses: np.ndarray, power: float) -> Proposal:
     kept = np.flatnonzero(masses > NEGLIGIBLE_MASS)
     shares = np.maximum(masses[kept] ** power, LEAST_SHARE)
-    return Proposal(shares / shares.sum(), tuple(charts[k] for k in kept))
+    return Proposal(shares / shares.sum(), tuple(charts[k] for k in kept.tolist()))
 
 
 def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:

@@ -19,12 +19,14 @@ MOST_TRANSPORTS = 3
 # A further transport must follow one that gained at least this much in mean log density.
 USEFUL_GAIN = 0.15
 
+Maps = tuple[Natural | Transport, ...]
+
 
 @attrs.frozen(eq=False)
 class Chart:
     """A mixture, in the coordinates that a chain of maps leads to."""
 
-    maps: tuple[Natural | Transport, ...]
+    maps: Maps
     mixture: Mixture
 
     def forward(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,8 +46,9 @@ class Chart:
 
 def fit_chart(z: np.ndarray, weights: np.ndarray, naturals: Sequence[Natural] = ()) -> Chart:
     """A chart of points whose weights sum to one, built on whichever coordinates suit them best."""
-    beginnings = []
-    for first in [(), *((natural,) for natural in naturals)]:
+    beginnings: list[tuple[float, float, Maps]] = []
+    firsts: list[Maps] = [(), *((natural,) for natural in naturals)]
+    for first in firsts:
         x, log_jacobian = _through(first, z)
         if np.isfinite(log_jacobian).all() and np.isfinite(x).all():
             transport, fit, gain = fit_transport(x, weights)
@@ -62,7 +65,7 @@ def fit_chart(z: np.ndarray, weights: np.ndarray, naturals: Sequence[Natural] = 
     return Chart(maps, fit_mixture(y, weights))
 
 
-def _through(maps: Sequence[Natural | Transport], z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _through(maps: Maps, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     log_jacobian = np.zeros(len(z))
     for step in maps:
         z, log_step = step.forward(z)

@@ -79,8 +79,8 @@ class Basins:
         each mode, and the ``last`` guide.
         """
         held = rng.permutation(z.shape[1]) < z.shape[1] // 5
-        train, test = np.vstack(z[:, ~held]), np.vstack(z[:: len(z) // 16 + 1, held])
-        tails = defence(self._centers, self._factors, np.vstack(z))
+        train, test = np.concatenate(z[:, ~held]), np.concatenate(z[:: len(z) // 16 + 1, held])
+        tails = defence(self._centers, self._factors, np.concatenate(z))
         guides = [Guide.defended([1], [plain_patch(train)], tails)]
         if whole := fit_patch(self._problem, train, np.ones(len(train)), rng):
             guides.append(Guide.defended([1], [whole], tails))

@@ -200,6 +200,6 @@ def defence(centers: Collection, factors: Collection, z: np.ndarray) -> Patch:
 
 def _spread(z: np.ndarray) -> np.ndarray:
     """A factor of the points' covariance, or of the prior's if they do not span the space."""
-    factor = np.linalg.qr((z - z.mean(axis=0)) / np.sqrt(len(z)), mode="r").T
+    factor = np.transpose(np.linalg.qr((z - z.mean(axis=0)) / np.sqrt(len(z)), mode="r"))
     spans = len(z) > z.shape[1] and (np.abs(factor.diagonal()) > 1e-15).all()
     return factor if spans else np.eye(z.shape[1])

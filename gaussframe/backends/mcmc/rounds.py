@@ -55,7 +55,8 @@ class Round:
             self.last, self.steps = state, self.steps + 1
         kept = self._kept[int(BURN_IN * len(self._kept)) :]
         self.z, self.values = map(np.array, zip(*kept, strict=True))
-        self.points = self._problem.from_normal(np.vstack(self.z)).reshape(*self.values.shape, -1)
+        points = self._problem.from_normal(np.concatenate(self.z))
+        self.points = points.reshape(*self.values.shape, -1)
 
     @np.errstate(all="ignore")
     def shortfall(self) -> float:
@@ -75,7 +76,7 @@ class Round:
     def some(self) -> tuple[np.ndarray, np.ndarray]:
         """Evenly spaced states (n, dim), and their log densities (draws, chains)."""
         stride = len(self.z) // WEIGHED_STATES + 1
-        return np.vstack(self.z[::stride]), self.values[::stride]
+        return np.concatenate(self.z[::stride]), self.values[::stride]
 
     def evidence(self) -> tuple[float, float]:
         """The log evidence and its standard error."""

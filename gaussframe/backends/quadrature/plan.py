@@ -83,7 +83,7 @@ def first_plan(problem: "gf.Problem", modes: Sequence[Any], steps: np.ndarray) -
 def _shear(factor: np.ndarray, noise_axes: Sequence[int]) -> np.ndarray:
     """Directions in which a mode is uncorrelated. Those of the noise move nothing else."""
     order = np.argsort(np.isin(np.arange(len(factor)), noise_axes), kind="stable")
-    lower = np.linalg.qr(factor[order].T, mode="r").T
+    lower = np.transpose(np.linalg.qr(factor[order].T, mode="r"))
     shear = np.empty_like(lower)
     shear[np.ix_(order, order)] = lower / lower.diagonal()
     return shear

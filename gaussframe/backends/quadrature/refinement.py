@@ -111,8 +111,8 @@ def hopeless(errors: list[float], sizes: list[float], room: float, tolerance: fl
 def survey(plan: Plan, grid: "gf.Grid", axis: int) -> Plan:
     """The plan with close nodes all along one axis, to see what lies between the grid's."""
     nodes = grid.axes[axis].nodes[grid.cells[:, axis]]
-    mean = grid.masses @ nodes
-    std = max(np.sqrt(grid.masses @ (nodes - mean) ** 2), grid.axes[axis].weights.min())
+    mean = float(grid.masses @ nodes)
+    std = float(max(np.sqrt(grid.masses @ (nodes - mean) ** 2), grid.axes[axis].weights.min()))
     rules = list(plan.rules)
     rules[axis] = rules[axis].surveying(Focus(mean, SURVEY_STEP * std, SURVEY_REACH * std))
     return attrs.evolve(plan, rules=tuple(rules))

@@ -26,7 +26,7 @@ class Focus(NamedTuple):
     def density(self, t: np.ndarray | float) -> np.ndarray:
         return 1 / (self.width * np.hypot(1, (t - self.center) / self.reach))
 
-    def count(self, t: np.ndarray) -> np.ndarray:
+    def nodes_up_to(self, t: np.ndarray) -> np.ndarray:
         """The integral of the density."""
         return self.reach / self.width * np.arcsinh((t - self.center) / self.reach)
 
@@ -93,7 +93,7 @@ class Trapezoid:
         return np.array([min(centers) - self.margin, max(centers) + self.margin])
 
     def _count(self, t: np.ndarray) -> np.ndarray:
-        return np.sum([focus.count(t) for focus in self._foci], axis=0)
+        return np.sum([focus.nodes_up_to(t) for focus in self._foci], axis=0)
 
     @staticmethod
     def _density(t: np.ndarray, foci: tuple[Focus, ...]) -> np.ndarray:

@@ -36,7 +36,7 @@ def sum_over(cells: Indices, weights: Array, kept: Indices) -> tuple[Indices, Ar
     cells = cells[:, kept]
     keys = _keys(cells, cells.max(axis=0) + 1)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return cells[firsts], np.bincount(groups, weights)
+    return cells[firsts], np.bincount(groups, weights).astype(float, copy=False)
 
 
 def choose(cells: Indices, weights: Array, cube: Array) -> Indices:

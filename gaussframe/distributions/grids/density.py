@@ -89,14 +89,14 @@ class GridDensity(Distribution):
 
         def excess(value: float) -> float:
             below = bumps.cdf(lines.bumps, (value - rest) / slope)
-            mass = lines.weights @ (below if slope > 0 else 1 - below)
+            mass = float(lines.weights @ (below if slope > 0 else 1 - below))
             # In the tails a distribution function is nearly exponential; its logarithm is straight.
             tails = (mass, fraction) if fraction < 0.5 else (1 - fraction, 1 - mass)
             return np.log(max(tails[0], 1e-300) / max(tails[1], 1e-300))
 
         low, high = ends.min(), ends.max()
         if excess(high) <= 0 or excess(low) >= 0:  # beyond the mass that rounding leaves
-            return high if fraction > 0.5 else low
+            return float(high if fraction > 0.5 else low)
         return brentq(excess, low, high, xtol=1e-6 * shortest, maxiter=500)
 
     def _probability(self, low: Array, high: Array) -> float:
@@ -119,7 +119,7 @@ class GridDensity(Distribution):
                 start, stop = np.maximum(start, limits[0]), np.minimum(stop, limits[1])
         bumps = self._bumps[axis]
         inside = bumps.cdf(lines.bumps, stop) - bumps.cdf(lines.bumps, start)
-        return min(1.0, lines.weights @ np.maximum(inside, 0))
+        return min(1.0, float(lines.weights @ np.maximum(inside, 0)))
 
     def _lines(self, loadings: Array) -> tuple[int, Lines]:
         """Lines along the axis that most moves these scores. The axes that move none drop out."""

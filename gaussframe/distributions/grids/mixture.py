@@ -68,7 +68,8 @@ class GaussianMixture(Distribution):
     def _covariance(self) -> Array:
         covariance = self._between.T @ self._between
         scaled = np.sqrt(self.weights)[:, None, None] * self.factors
-        covariance[np.ix_(self.columns, self.columns)] += np.tensordot(scaled, scaled, [[0, 2]] * 2)
+        both = 0, 2  # the axes of components and of latent variables
+        covariance[np.ix_(self.columns, self.columns)] += np.tensordot(scaled, scaled, (both, both))
         return covariance
 
     def _quantiles(self, fraction: float) -> Array:
@@ -90,7 +91,7 @@ class GaussianMixture(Distribution):
             return 0.0
         given = self.grid._replace(heights=heights / heights.max())
         on_grid = given._probability(low[self.grid_columns], high[self.grid_columns])
-        return min(1.0, self.weights @ chances * on_grid)
+        return min(1.0, float(self.weights @ chances) * on_grid)
 
     def _chances(self, low: Array, high: Array) -> Array:
         """The probability of a box under each component."""
@@ -103,7 +104,7 @@ class GaussianMixture(Distribution):
         if len(bounded) == 1:
             stds = self._within[:, bounded]
             return np.exp(log_mass(low / stds, high / stds))[:, 0]
-        roots = np.linalg.qr(self.factors[:, bounded].mT, mode="r")
+        roots = np.asarray(np.linalg.qr(self.factors[:, bounded].mT, mode="r"))
         counts, chances = share_out(self.weights, BOX_POINTS), np.empty(len(roots))
         z, start = ndtri(sobol(counts.sum(), roots.shape[1], np.random.default_rng(0))), 0
         for k in np.argsort(-counts):

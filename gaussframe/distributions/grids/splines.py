@@ -42,7 +42,7 @@ class Bumps:
         self.areas = cumulative[:, -1]
         self._cdf, self._edges = (cumulative / self.areas[:, None]).ravel(), edges.ravel()
         # Halfway from each node to the next, the four nodes around it are those that count.
-        four = np.clip(own[:, None] + [-1, 0, 1, 2], 0, count - 1)
+        four: Indices = np.clip(own[:, None] + [-1, 0, 1, 2], 0, count - 1)
         halfway = knots[four[:, 1:3]].mean(axis=1)
         self._before, self._own, self._after = basis(knots[four[:, :3]]).T
         self._halfway = basis(halfway[np.maximum(four - 1, 0)])[four, [3, 2, 1, 0]]

@@ -1,6 +1,6 @@
 """A Gaussian that knows it was estimated."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,13 +8,13 @@ import attrs
 import numpy as np
 
 from gaussframe.distributions.base import Distribution
-from gaussframe.distributions.gaussian import Gaussian, as_names, read_points
+from gaussframe.distributions.gaussian import Gaussian, read_points
 from gaussframe.distributions.observations import Measured, read_observations
 from gaussframe.distributions.rowwise import Forecast, RowNamer, RowWise
 from gaussframe.distributions.tables.joint import Joint
 from gaussframe.distributions.tables.predictor import Predictor
 from gaussframe.distributions.tables.runs import take_logs
-from gaussframe.errors import InvalidValueError, WrongTypeError, listing
+from gaussframe.errors import InvalidValueError, WrongTypeError
 from gaussframe.linalg.completion import Completer
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.spread import Factored
@@ -85,24 +85,11 @@ class FittedGaussian(RowWise, Distribution):
             narrowed.gaussian  # noqa: B018 (raises the ContradictionError, with its causes)
         return narrowed
 
-    def marginal(self, *names: str | Iterable[str]) -> Self:
-        """Only these variables, in this order: ``fitted["VCD", "Titer"]``."""
-        chosen = as_names(names[0] if len(names) == 1 else names)
-        if not chosen:
-            raise InvalidValueError(f"name at least one variable of {listing(self.names)}")
-        return self._replace(layout=self.layout.select(chosen))
+    def _marginal(self, layout: Layout, indices: Indices) -> Self:
+        return self._replace(layout=layout)
 
     def __or__(self, observations: Mapping[str, Any]) -> Self:
         return self.condition(observations)
-
-    def __getitem__(self, names: str | Iterable[str]) -> Self:
-        return self.marginal(names)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.layout.places
 
     def _needs_gaussian(self, _: Any) -> Any:
         raise WrongTypeError(

@@ -8,11 +8,10 @@ import numpy as np
 
 from gaussframe.distributions.cells import is_empty
 from gaussframe.distributions.frames import Columns
-from gaussframe.distributions.gaussian import as_names
 from gaussframe.distributions.rowwise import RowNamer
 from gaussframe.errors import InvalidValueError, TooLargeError, WrongTypeError, listing
 from gaussframe.linalg.patterns import Mask
-from gaussframe.variables import Array, Indices
+from gaussframe.variables import Array, Indices, as_names
 
 # A mean, a spread, and one value left to check them against.
 FEWEST_VALUES = 3
