@@ -1,9 +1,9 @@
 """Sphinx settings for the manual."""
 
-from importlib.metadata import version
+from importlib import metadata
 
 project = "gaussframe"
-release = version(project)
+release = metadata.version(project)
 
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 myst_heading_anchors = 3
