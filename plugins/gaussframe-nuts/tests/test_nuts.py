@@ -56,7 +56,7 @@ def test_its_bid_depends_on_the_dimension():
 
 
 def test_a_funnel_diverges_and_is_refused():
-    prior = gf.Prior({"v": stats.norm(0, 3), "x": stats.norm(np.zeros(2), 10)})
+    prior = gf.Prior({"v": stats.norm(0, 1.5), "x": stats.norm(np.zeros(2), 10)})
     funnel = gf.Likelihood.from_log(lambda v, x: -2 * v - x @ x / 2 * np.exp(-2 * v))
     with pytest.raises(gf.ConvergenceError, match="diverged"):
         (prior * funnel).infer("nuts", ess=100, max_evaluations=100_000)
