@@ -18,7 +18,7 @@ KINDS = {
     "pandas": lambda cells: pd.DataFrame(cells, index=[7, 7, 2]),
     "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
     "arrow-backed": lambda cells: pd.DataFrame(cells).convert_dtypes(dtype_backend="pyarrow"),
-    "objects": lambda cells: pd.DataFrame(cells, dtype=object).fillna(pd.NA),
+    "objects": lambda cells: pd.DataFrame(cells).convert_dtypes().astype(object),
     "polars": pl.DataFrame,
     "pyarrow": pa.table,
 }

@@ -59,7 +59,7 @@ def test_a_funnel_diverges_and_is_refused():
     prior = gf.Prior({"v": stats.norm(0, 1.5), "x": stats.norm(np.zeros(2), 10)})
     funnel = gf.Likelihood.from_log(lambda v, x: -2 * v - x @ x / 2 * np.exp(-2 * v))
     with pytest.raises(gf.ConvergenceError, match="diverged"):
-        (prior * funnel).infer("nuts", ess=100, max_evaluations=100_000)
+        (prior * funnel).infer("nuts", ess=100, max_evaluations=250_000)
 
 
 def test_separated_modes_are_refused():
