@@ -22,7 +22,7 @@ def compare(
     ``elpd`` is the sum from :meth:`Result.loo`, and ``elpd_loss`` how far it falls short of the
     best one's. Each ``_error`` column is a standard error. With ``loo=False``, no model is run.
     """
-    results = as_mapping(results, "the results")
+    results = as_mapping(results, "the results", "{'line': first, 'curve': second}")
     if len(results) < 2 or not all(isinstance(result, Result) for result in results.values()):
         raise WrongTypeError("compare takes two or more results by name: {'monod': result, ...}")
     orders = _alignments(results)

@@ -1,7 +1,7 @@
 """What the data say about a model's inputs."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -70,6 +70,12 @@ class Likelihood(Frozen, Operand):
         return (
             Posterior(other, self) if isinstance(other, Distribution) else super().__rmul__(other)
         )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = "; give it a prior: (prior * likelihood).infer()" if name == "infer" else ""
+            raise AttributeError(f"a Likelihood has no {name!r}{hint}")
 
     def __repr__(self) -> str:
         return f"Likelihood of {listing(self.inputs)}"

@@ -51,7 +51,7 @@ class Below(Between):
 def box(layout: Layout, events: Any) -> tuple[Array, Array]:
     """The flat lower and upper bounds that a mapping of names to events describes."""
     low, high = np.full(layout.size, -np.inf), np.full(layout.size, np.inf)
-    for name, event in as_mapping(events, "the events").items():
+    for name, event in as_mapping(events, "the events", "{'name': gf.Above(4)}").items():
         at, shape = layout.locate(name)
         if not isinstance(event, Between):
             raise WrongTypeError(

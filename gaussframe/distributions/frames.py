@@ -28,7 +28,8 @@ _FRAMES = (
 
 _TO_TABLE = {
     "LazyFrame": ". Call .collect() on it first",
-    "Series": ". For one row of a pandas frame, use frame.iloc[[row]]",
+    "Series": ". For one column, use .to_frame(), and for one row, frame.iloc[[row]]",
+    "ndarray": ". Name its columns, as with pd.DataFrame(array, columns=[...])",
     "str": ". Read a file first, as with pd.read_csv(path)",
 }
 

@@ -35,7 +35,7 @@ class Prior(Distribution):
     blocks: tuple[Gaussian | Marginal, ...]
 
     def __init__(self, distributions: Mapping[str, Any], *, units: Any = None) -> None:
-        given = as_mapping(distributions, "a prior")
+        given = as_mapping(distributions, "a prior", "{'name': scipy.stats.norm(0, 1)}")
         if not given:
             raise InvalidValueError("a prior needs at least one variable")
         blocks = tuple(prior_of(name, source) for name, source in given.items())

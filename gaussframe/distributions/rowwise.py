@@ -15,7 +15,7 @@ from gaussframe.errors import ContradictionError, InvalidValueError, listing
 from gaussframe.linalg.completion import Completer
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.patterns import Mask
-from gaussframe.variables import Array, Indices, Layout, as_fraction
+from gaussframe.variables import Array, Indices, Layout, as_fraction, as_names
 
 # Tables are worked through this many cells at a time, which bounds the working memory.
 CHUNK_CELLS = 2**18
@@ -166,13 +166,10 @@ class RowWise(ABC):
 
         A target's column may be absent; if it is there, its values are not looked at.
         """
-        names: list[Any] = []
-        for target in targets:
-            several = isinstance(target, Iterable) and not isinstance(target, str)
-            names.extend(target if several else [target])
+        columns, names = Columns(table), [name for some in targets for name in as_names(some)]
         if not names:
             raise InvalidValueError(f"name what to predict, among {listing(self.layout.names)}")
-        return self._imputed(Columns(table), self.layout.indices(names))
+        return self._imputed(columns, self.layout.indices(names))
 
     def anomalies(self, table: Any) -> Any:
         """How unusual each row is: a table of "distance", "p_value" and "culprit".

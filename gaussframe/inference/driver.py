@@ -14,6 +14,7 @@ from gaussframe.errors import (
 )
 from gaussframe.inference.answers import Answer, Exact, Verdict
 from gaussframe.inference.execution.evaluator import BudgetError, Evaluator
+from gaussframe.inference.modes.search import NoDensityError
 from gaussframe.inference.origin import Origin
 from gaussframe.inference.problem import Problem
 from gaussframe.inference.registry import registry
@@ -45,6 +46,9 @@ class Run:
                 fault = self._attempt(backend, Settings(rng, ess, Options(backend, own), auto))
             except BudgetError as error:
                 faults.append(f"{backend.name}: {error}{self._so_far()}. Raise max_evaluations")
+                break
+            except NoDensityError as error:
+                faults.append(str(error))
                 break
             except ConvergenceError as error:
                 fault = str(error)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussframe.distributions.base import Distribution
 from gaussframe.distributions.empirical import Empirical
-from gaussframe.errors import InvalidValueError, UnknownNameError, WrongTypeError, listing, unknown
+from gaussframe.errors import InvalidValueError, UnknownNameError, WrongTypeError, listing, nearest
 from gaussframe.variables import Array, Layout, require_memory
 from gaussframe.variables.function import Batch, require_same, trial_size
 
@@ -73,8 +73,10 @@ def require_known(names: Iterable[str], layout: Layout) -> None:
     """Refuse a model or function that needs a variable which the result lacks."""
     for name in names:
         if name not in layout.places:
+            close = nearest(name, layout.names)
             raise UnknownNameError(
-                f"{unknown(name, layout.names)} (a known input, such as times, is given with .bind)"
+                f"no value for {name!r} among {listing(layout.names)}; "
+                + (f"did you mean {close!r}?" if close else f"to give one, use .bind({name}=...)")
             )
 
 

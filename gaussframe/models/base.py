@@ -162,7 +162,8 @@ class BaseModel(Frozen, Operand, ABC):
         """This model with its data, as factors of a likelihood."""
         if isinstance(data, Operand):
             super().__or__(data)
-        data = self._columns(data) if frames.is_table(data) else as_mapping(data, "the data")
+        table = frames.is_table(data)
+        data = self._columns(data) if table else as_mapping(data, "the data", "{'y': readings}")
         if not data:
             raise InvalidValueError("the data are empty; give readings by output: {'y': values}")
         for name in data:
@@ -200,7 +201,7 @@ class BaseModel(Frozen, Operand, ABC):
 
 def as_noise(noise: Any) -> FrozenMap[Noise]:
     """The noise of each output that has any, from what users write."""
-    given = {} if noise is None else as_mapping(noise, "noise")
+    given = {} if noise is None else as_mapping(noise, "noise", "{'output': 0.1}")
     noises: dict[str, Noise] = {}
     for output, kind in given.items():
         if isinstance(kind, type):

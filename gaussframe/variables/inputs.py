@@ -57,13 +57,12 @@ def as_names(names: Any) -> list[str]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def as_mapping(value: Any, what: str) -> Mapping[str, Any]:
+def as_mapping(value: Any, what: str, example: str = "{'name': 1.0}") -> Mapping[str, Any]:
     """A mapping of names to values, from a mapping or a labelled pandas Series."""
     if not isinstance(value, dict | Mapping):
         if not (hasattr(value, "index") and getattr(value, "ndim", None) == 1):
             raise WrongTypeError(
-                f"{what} must map names to values, as in {{'name': 1.0}}; "
-                f"got {type(value).__name__}"
+                f"{what} must map names to values, as in {example}; got {type(value).__name__}"
             )
         if repeated := [name for name, count in Counter(value.index).items() if count > 1]:
             raise InvalidValueError(f"{what} has duplicate names: {listing(repeated)}")

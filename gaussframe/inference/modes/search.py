@@ -34,6 +34,10 @@ VALLEY = 1.0
 MOST_TWINS = 32
 
 
+class NoDensityError(ConvergenceError):
+    """The search met no likelihood at all, so no other backend need try."""
+
+
 class Target(Protocol):
     """What the search uses of a ``Problem``. Under the prior, ``z`` is standard normal."""
 
@@ -176,7 +180,7 @@ def screen(problem: Target, count: int, rng: np.random.Generator) -> tuple[np.nd
         if np.isfinite(values).any():
             return z[np.isfinite(values)], values[np.isfinite(values)]
         tried = count = tried + count
-    raise ConvergenceError(
+    raise NoDensityError(
         f"the likelihood is zero, or the model fails, at all {tried:,} points tried across the "
         "prior; check the model at plausible values, and that the prior covers them"
     )
