@@ -78,7 +78,10 @@ def simulated(folder):
     kept = np.cumprod([1, *(1 - taken.sample_volume / taken.v_Volume)])
     sampled = taken.time.to_numpy()
 
-    def rate(t, start=truth.F0, growth=truth.mu0):
+    # The file's F0 is not the rate that was used, so that is found from the volume fed.
+    start = taken.v_Feed_accum.iloc[0] * truth.mu0 / np.expm1(truth.mu0 * sampled[0])
+
+    def rate(t, growth=truth.mu0):
         return start * np.exp(growth * t) * kept[sampled.searchsorted(t)]
 
     def kinetics(Biomass, Glucose, mu_max, Kc_s, Yxs, Yxp):
