@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
+from gaussframe.backends.importance.frames import frames
 from gaussframe.backends.importance.mixture import Mixture, fit_mixture
 from gaussframe.backends.importance.proposal import Proposal, fit_chart
 from gaussframe.backends.importance.regression import evaluate, monomials, select
@@ -73,6 +74,22 @@ def test_a_chart_is_close_to_the_density_of_its_points(shape):
     chart = fit_chart(draws(shape)[0], EVEN)
     z, log_density = draws(shape, seed=1)
     assert 0 < np.mean(log_density - chart.log_density(z)) < 0.1
+
+
+@pytest.mark.parametrize("power", [2, 3])
+def test_the_direction_that_bends_a_ridge_is_found_at_any_angle(power):
+    rng = np.random.default_rng(power)
+    x = rng.standard_normal((COUNT, 5))
+    bender = x[:, 0] - x[:, 0].mean()
+    x[:, 1] = x[:, 0] ** power + 0.05 * x[:, 1]
+    x = (x - x.mean(axis=0)) @ rng.standard_normal((5, 5))
+    firsts = [x @ np.linalg.inv(frame)[0] for frame in frames(x, EVEN, np.zeros(5))]
+    assert max(abs(np.corrcoef(first, bender)[0, 1]) for first in firsts) > 0.999
+
+
+def test_a_gaussian_has_no_bend():
+    x = np.random.default_rng(0).standard_normal((COUNT, 5))
+    assert len(frames(x - x.mean(axis=0), EVEN, np.zeros(5))) == 2
 
 
 def test_a_mixture_recovers_weighted_clusters():

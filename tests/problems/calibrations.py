@@ -6,6 +6,7 @@ that start at the true values: ``python -m tests.problems.calibrations`` makes t
 
 import inspect
 import json
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,14 @@ import numpy as np
 from scipy import stats
 
 import gaussframe as gf
-from tests.problems.case import Case, log_normal, total
+from tests.problems.case import LEVELS, Case, log_normal, total
 from tests.problems.posteriordb import runge_kutta
 
 ANSWERS = Path(__file__).with_suffix(".json")
+# The fermentation has a long thin ridge, in which yield trades against maintenance.
+USUAL_STEPS, STEPS = 6000, {"fermentation, 12-D": 60_000}
+# A variable with more excess kurtosis than this is judged by its quantiles.
+HEAVY = 20
 
 
 def solve(slopes, initial, times, substeps):
@@ -128,11 +133,17 @@ def simulate(function, values, spread, levels):
 
 
 def load(name):
-    return simulate(*SETTINGS[name])[0](json.loads(ANSWERS.read_text())[name])
+    known = json.loads(ANSWERS.read_text())[name]
+    moments = {k: numbers for k, numbers in known.items() if len(numbers) == 2}
+    quantiles = {k: numbers for k, numbers in known.items() if k not in moments}
+    return simulate(*SETTINGS[name])[0](moments, quantiles=quantiles)
 
 
 def reference(name, steps, walkers=400):
-    """Each variable's mean and sd, by differential evolution on the logarithms."""
+    """Each variable's mean and sd or, if its tails are heavy, its quantiles.
+
+    The walkers move by differential evolution, in steps of several lengths, on the logarithms.
+    """
     import emcee
 
     make, truth = simulate(*SETTINGS[name])
@@ -144,19 +155,23 @@ def reference(name, steps, walkers=400):
         return np.nan_to_num(case.log_likelihood(**values) + log_prior + logs.sum(1), nan=-np.inf)
 
     start = np.log(truth) + np.random.default_rng(0).normal(0, 0.01, (walkers, len(truth)))
-    move = emcee.moves.DEMove(gamma0=1 / np.sqrt(len(truth)))
-    sampler = emcee.EnsembleSampler(walkers, len(truth), log_density, moves=move, vectorize=True)
+    moves = [emcee.moves.DEMove(gamma0=size / np.sqrt(len(truth))) for size in (1, 0.3, 0.1)]
+    sampler = emcee.EnsembleSampler(walkers, len(truth), log_density, moves=moves, vectorize=True)
     state = emcee.State(start, random_state=np.random.RandomState(0).get_state())
     sampler.run_mcmc(state, steps // 20, thin_by=20)
     draws = np.exp(sampler.get_chain(discard=steps // 60))
     times = emcee.autocorr.integrated_time(draws, tol=0)
     print(f"{name}: ESS {draws[..., 0].size / times.max():,.0f}", flush=True)
-    pairs = zip(case.priors, draws.T, strict=True)
-    return {k: [float(f"{x.mean():.5g}"), float(f"{x.std():.3g}")] for k, x in pairs}
+    return {k: _summary(x.ravel()) for k, x in zip(case.priors, draws.T, strict=True)}
+
+
+def _summary(x):
+    numbers = np.quantile(x, LEVELS) if stats.kurtosis(x) > HEAVY else [x.mean(), x.std()]
+    return [float(f"{number:.5g}") for number in numbers]
 
 
 if __name__ == "__main__":
-    answers = {}
-    for name, (_, values, _, levels) in SETTINGS.items():
-        answers[name] = reference(name, steps=200 * (len(values) + len(levels)))
+    answers = json.loads(ANSWERS.read_text())
+    for name in sys.argv[1:] or SETTINGS:
+        answers[name] = reference(name, STEPS.get(name, USUAL_STEPS))
         ANSWERS.write_text(json.dumps(answers).replace("}, ", "},\n ") + "\n")

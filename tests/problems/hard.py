@@ -139,6 +139,37 @@ def two_decays():
     return curve(decays, priors, [0.2, 1.5], 0.02, [(0.1, 2.2)] * 2, 400)
 
 
+def turned(dim, log_density, draw, seed):
+    """A likelihood that is a density in axes turned at random, under a wide Gaussian prior.
+
+    ``draw`` makes that density's draws from standard normals, and the prior weighs them.
+    """
+    turn = rotation(dim, seed)
+    x = draw(np.random.default_rng(0).standard_normal((1_000_000, dim))) @ turn.T
+    weights = np.exp(total(log_normal(x, 0, 10)))
+    return Case(
+        {"x": stats.norm(np.zeros(dim), 10)},
+        lambda x: log_density(x @ turn),
+        {"x": weighted_moments(x, weights)},
+        np.log(weights.mean()),
+    )
+
+
+def ridge(dim, shape, spread, width, seed):
+    """A thin ridge along ``b = shape(a)``, where a and b lie along no axis."""
+
+    def log_density(x):
+        a, b, rest = x[..., :1], x[..., 1:2], x[..., 2:]
+        bend = log_normal(a, 0, spread) + log_normal(b, shape(a), width)
+        return total(bend) + total(log_normal(rest, 0, 1))
+
+    def draw(e):
+        a = spread * e[:, 0]
+        return np.column_stack([a, shape(a) + width * e[:, 1], e[:, 2:]])
+
+    return turned(dim, log_density, draw, seed)
+
+
 def product():
     priors = dict.fromkeys("ab", box(0, 5))
     return curve(lambda a, b: {"y": a * b * T[-3:]}, priors, [1, 2], 0.5, [(0.3, 5)] * 2, 900)
@@ -199,6 +230,8 @@ TUNED = {
     "sine's frequency": sine_frequency,
     "banana, 10-D": lambda: bananas(10, 1, 10, 0.1),
     "five bananas": lambda: bananas(10, 5, 2, 0.5),
+    "turned banana, 8-D": lambda: ridge(8, lambda a: 0.4 * a**2, 3, 0.3, seed=6),
+    "turned cubic, 5-D": lambda: ridge(5, lambda a: 0.15 * a**3, 2, 0.3, seed=5),
     "funnel, 10-D": lambda: funnel(10, 1.0),
     "deep funnel, 6-D": lambda: funnel(6, 3.0),
     "Neal's funnel, 10-D": lambda: funnel(10, 3.0),

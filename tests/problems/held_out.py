@@ -46,28 +46,42 @@ def wave():
     )
 
 
-def turned_banana():
-    """A banana in eight dimensions that lies along no axis, under a Gaussian prior."""
-    turn = hard.rotation(8, 6)
-    plane = on_grid(
-        dict.fromkeys("ab", stats.norm(0, 10)),
-        lambda a, b: total(log_normal(a, 0, 3) + log_normal(b, 0.4 * a**2, 0.3)),
-        [(-12, 12), (-2, 45)],
-        500,
-    )
-    mean, std = np.zeros(8), np.full(8, np.sqrt(100 / 101))
-    mean[:2], std[:2] = np.transpose(list(plane.moments.values()))
+def rosenbrock():
+    """A chain of bananas, each bent by the one before (Pagani, Wiegand and Nadarajah 2022)."""
 
-    def log_likelihood(x):
-        y = x @ turn
-        return plane.log_likelihood(y[..., :1], y[..., 1:2]) + total(log_normal(y[..., 2:], 0, 1))
+    def log_density(x):
+        links = log_normal(x[..., 1:], x[..., :-1] ** 2 / 2, 0.1)
+        return total(log_normal(x[..., :1], 0.5, 0.6)) + total(links)
 
-    return Case(
-        {"x": stats.norm(np.zeros(8), 10)},
-        log_likelihood,
-        {"x": (turn @ mean, np.sqrt(turn**2 @ std**2))},
-        plane.log_evidence + 6 * log_normal(0, 0, np.sqrt(101)),
-    )
+    def draw(e):
+        x = np.column_stack([0.5 + 0.6 * e[:, 0], 0.1 * e[:, 1:]])
+        for i in (1, 2):
+            x[:, i] += x[:, i - 1] ** 2 / 2
+        return x
+
+    return hard.turned(3, log_density, draw, seed=11)
+
+
+def turned_funnel():
+    def log_density(x):
+        return total(log_normal(x[..., :1], 0, 1)) + total(
+            log_normal(x[..., 1:], 0, np.exp(x[..., :1] / 2))
+        )
+
+    def draw(e):
+        return np.column_stack([e[:, 0], np.exp(e[:, :1] / 2) * e[:, 1:]])
+
+    return hard.turned(6, log_density, draw, seed=12)
+
+
+def turned_ridge(dim, shape, seed):
+    return hard.ridge(dim, shape, spread=1.5, width=0.15, seed=seed)
+
+
+def quotient():
+    """Only a / b is measured."""
+    priors = {"a": box(0, 8), "b": stats.gamma(3)}
+    return curve(lambda a, b: {"y": a / b * T[-3:]}, priors, [3, 2], 0.8, [(0.01, 8)] * 2, 1500)
 
 
 def ring():
@@ -153,7 +167,11 @@ HELD_OUT = {
     "long and round modes, 5-D": long_and_round,
     "labels of three means": three_labels,
     "wave": wave,
-    "turned banana, 8-D": turned_banana,
+    "turned Rosenbrock, 3-D": rosenbrock,
+    "turned funnel, 6-D": turned_funnel,
+    "turned wave, 4-D": lambda: turned_ridge(4, lambda a: 2 * np.sin(a), 13),
+    "turned elbow, 7-D": lambda: turned_ridge(7, lambda a: 2 * np.logaddexp(0, 2 * a), 14),
+    "quotient": quotient,
     "ring": ring,
     "saturation": saturation,
     "three factors": three_factors,

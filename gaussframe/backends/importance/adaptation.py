@@ -78,7 +78,8 @@ def refit(samples: Sequence[Sample], rng: np.random.Generator) -> Proposal:
     apart, together = _shared_out(charts, masses, LATER_POWER), Proposal(np.ones(1), (whole,))
     weights = clipped(log_weights, least)
     gain = weights @ (apart.log_density(z) - together.log_density(z))
-    overfit = (len(apart.charts) - 1) * z.shape[1] ** 2 / effective_size(weights)
+    extra = sum(len(chart.mixture.shares) for chart in apart.charts) - len(whole.mixture.shares)
+    overfit = extra * z.shape[1] ** 2 / effective_size(weights)
     return together if gain < CLEAR_GAIN + overfit else apart
 
 

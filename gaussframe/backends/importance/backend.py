@@ -27,12 +27,16 @@ GROWTH = 0.3
 # A proposal may still be spreading into the posterior if it is less efficient than this, came after
 # this many others, or found this much more log evidence than the modes promised.
 SURE_FIT, MANY_FITS, SURPRISE = 0.2, 6, 2.0
+# So may one fitted to a posterior of more negentropy than this: its maps must guess at a curve.
+BENT = 0.7
 # Then its log evidence must be within this of the last sound sample's: a little over one standard
 # error, since a false alarm costs only one more sample.
 STEADY = 0.06
+# Nor may a standard deviation have grown by more than this factor.
+WIDER = 1.12
 # The share of mass that the probe may find uncovered: tiny at first, since a short chain sees only
 # the edge of what is missing, and more after each time that the proposal has been reinforced.
-MISSED_LIMITS = (2e-4, 6e-4, 2e-3)
+MISSED_LIMITS = (2e-5, 1e-4, 4e-4)
 # It gives up if the fit is still poor after this many draws, and this many more a dimension.
 PATIENCE, PATIENCE_EACH = 20_000, 4_000
 # Under ``auto``, it hands over after this many times as many, by when tempering would be done.
@@ -137,14 +141,19 @@ class Sampler:
         return efficiency < good and self.shortfall() > self.drawn
 
     def is_steady(self) -> bool:
-        """Whether the proposal fitted readily, or else found no more mass than the one before."""
+        """Whether the proposal fitted readily, or else reached no further than the one before."""
         *earlier, sample = self.samples[-POOLED:]
         promised = log_sum(np.array([mode.log_mass for mode in self.modes]))
         readily = len(self.samples) <= MANY_FITS and sample.ess > SURE_FIT * len(sample)
-        if readily and sample.log_evidence < promised + SURPRISE:
+        plain = not earlier or sample.negentropy < BENT
+        if readily and plain and sample.log_evidence < promised + SURPRISE:
             return True
-        sound = [other.log_evidence for other in earlier if other.ess > USUAL_ESS / 2]
-        return bool(sound) and sample.log_evidence < sound[-1] + STEADY
+        sound = [other for other in earlier if other.ess > USUAL_ESS / 2]
+        return (
+            bool(sound)
+            and sample.log_evidence < sound[-1].log_evidence + STEADY
+            and bool(np.all(sample.stds <= WIDER * sound[-1].stds))
+        )
 
     def look_for_missed_mass(self) -> str | None:
         """Probe, the harder the more trouble the posterior has given."""

@@ -36,6 +36,15 @@ class Polynomial:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.coefficients @ evaluate(self.terms, x)
 
+    def gradient(self, x: np.ndarray) -> np.ndarray:
+        """The derivative by each variable (rows) at each point (columns)."""
+        # Each factor of each term leaves the product of the other two.
+        others = np.vstack([np.delete(self.terms, slot, axis=1) for slot in range(3)])
+        pairs, kinds = np.unique(others, axis=0, return_inverse=True)
+        table = np.zeros((x.shape[1] + 1, len(pairs)))
+        np.add.at(table, (self.terms.T.ravel(), kinds.ravel()), np.tile(self.coefficients, 3))
+        return table[1:] @ evaluate(np.pad(pairs, [(0, 0), (0, 1)]), x)
+
 
 def select(
     features: np.ndarray, y: np.ndarray, weights: np.ndarray, always: np.ndarray, size: float
@@ -49,7 +58,7 @@ def select(
     chosen = _forward(features, y, weights, list(always), threshold / size / 2)
     while True:
         rows = features[chosen]
-        estimator = _inverse((rows * weights) @ rows.T) @ (rows * weights)
+        estimator = inverse_gram((rows * weights) @ rows.T) @ (rows * weights)
         coefficients = estimator @ y
         if len(chosen) == len(always):
             break
@@ -70,7 +79,7 @@ def _forward(
     weighted = features * weights
     norms, products = np.einsum("fn,fn->f", weighted, features), weighted @ features[chosen].T
     for _ in range(MOST_TERMS):
-        inverse = _inverse(products[chosen])
+        inverse = inverse_gram(products[chosen])
         residuals = y - inverse @ (weighted[chosen] @ y) @ features[chosen]
         novelty = norms - np.sum(products @ inverse * products, axis=1)
         gains = (weighted @ residuals) ** 2 / np.where(novelty > COLLINEAR * norms, novelty, np.inf)
@@ -83,5 +92,5 @@ def _forward(
     return chosen
 
 
-def _inverse(gram: np.ndarray) -> np.ndarray:
+def inverse_gram(gram: np.ndarray) -> np.ndarray:
     return np.linalg.inv(gram + np.diag(RIDGE * np.diag(gram) + 1e-300))

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 from scipy.special import ndtri
 
+from gaussframe.backends.importance.frames import frames, log_size
 from gaussframe.backends.importance.regression import Polynomial, evaluate, monomials, select
 from gaussframe.backends.importance.weights import PARAMETER_COST, effective_size
 
@@ -18,8 +19,6 @@ LOG_SCALE_LIMIT = 12.0
 KNOTS = 7
 # The least width of each piece between knots, relative to a normal's.
 NARROWEST = np.array([0.9, 0.7, 0.05, 0.05, 0.7, 0.9])
-# Added to squared residuals before taking logarithms, so that those near zero have no great say.
-SOFTENING = 0.3
 # A log scale is refitted until it changes by less than this, which costs 1% of efficiency.
 SETTLED, MOST_ALTERNATIONS = 0.1, 5
 
@@ -93,17 +92,13 @@ class Transport:
 
 
 def fit_transport(z: np.ndarray, weights: np.ndarray) -> tuple[Transport, float, float]:
-    """The better of two maps: along the given axes, or along the principal axes, widest first.
+    """The best of the maps along each of the ``frames``.
 
     The weights sum to one. Also returns the mean log density that the map gives the points, less
     the cost of its parameters, and how much of that it gains over a plain Gaussian.
     """
     center, size = weights @ z, effective_size(weights)
-    offsets = (z - center) * np.sqrt(weights)[:, None]
-    scales = np.maximum(np.linalg.norm(offsets, axis=0), np.spacing(np.abs(center)))
-    _, widths, axes = np.linalg.svd(np.linalg.qr(offsets / scales, mode="r"))
-    principal = scales[:, None] * axes.T * np.maximum(widths, np.finfo(float).eps)
-    order = causal_order((z - center) / scales, weights)
+    choices = frames(z - center, weights, np.spacing(np.abs(center)))
 
     def scored(frame: np.ndarray) -> tuple[Transport, float]:
         transport = _fit_triangular(z, weights, center, frame)
@@ -112,29 +107,8 @@ def fit_transport(z: np.ndarray, weights: np.ndarray) -> tuple[Transport, float,
         parameters = sum(conditional.parameters for conditional in transport.conditionals)
         return transport, fit - 2 * PARAMETER_COST * parameters / size
 
-    transport, fit = max(
-        map(scored, [np.diag(scales)[:, order], principal]), key=lambda pair: pair[1]
-    )
-    return transport, fit, fit + np.linalg.slogdet(principal)[1]
-
-
-def causal_order(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Standardised coordinates, those that bend or widen the others before those that follow."""
-    precision = np.linalg.inv((x.T * weights) @ x + 1e-12 * np.eye(x.shape[1]))
-    residuals = x @ precision / np.sqrt(np.diag(precision))
-    squares = x**2 - 1
-    curved = weights @ (squares - x @ precision @ ((x.T * weights) @ squares)) ** 2
-    # The gain in log density from letting the mean (bending) or the scale (widening) of each row's
-    # residual follow each column.
-    bending = np.log1p(((residuals.T * weights) @ squares) ** 2 / (curved + 1e-12)) / 2
-    widening = ((_log_size(residuals).T * weights) @ x) ** 2
-    influence = bending + widening
-    return np.argsort(influence.sum(axis=1) - influence.sum(axis=0))
-
-
-def _log_size(residuals: np.ndarray) -> np.ndarray:
-    """Up to a constant, a steady estimate of the log scale of standardised residuals."""
-    return 0.75 * np.log(residuals**2 + SOFTENING)
+    transport, fit = max(map(scored, choices), key=lambda pair: pair[1])
+    return transport, fit, fit + np.linalg.slogdet(choices[0])[1]
 
 
 def _fit_triangular(
@@ -167,7 +141,7 @@ def _fit_conditional(
         mean_rows, mean = select(features, x, precisions, linear, size)
         residuals = x - mean @ features[mean_rows]
         scaled = residuals * np.exp(-log_scale)
-        working = log_scale + _log_size(scaled / np.sqrt(weights @ scaled**2 + 1e-300))
+        working = log_scale + log_size(scaled / np.sqrt(weights @ scaled**2 + 1e-300))
         scale_rows, scale = select(features[simple], working, weights, linear[:2], size)
         last = log_scale
         log_scale = np.clip(scale @ features[simple[scale_rows]], -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
