@@ -1,6 +1,7 @@
 """Imputing and fitting simulated tables, against the textbook loops and scikit-learn."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def conditionals(values, patterns, mean, cov):
 
 
 def loop_over_patterns(gaussian, frame):
-    values, mean = frame.to_numpy(copy=True), np.asarray(gaussian.mean)
+    values, mean = np.array(frame), np.asarray(gaussian.mean)
     stds = np.zeros(values.shape)
     for rows, holes, means, cov in conditionals(values, patterns_of(values), mean, gaussian.cov):
         values[np.ix_(rows, holes)], stds[np.ix_(rows, holes)] = means, np.sqrt(cov.diagonal())
@@ -71,11 +72,7 @@ def imputing(rows, size, empty, target):
     np.testing.assert_allclose(out.std, stds, atol=1e-9)
     with warnings.catch_warnings(action="ignore"):
         imputer = IterativeImputer().fit(frame[:5000])
-    peers = {
-        "a loop over patterns": seconds(lambda: loop_over_patterns(gaussian, frame), 2),
-        "IterativeImputer.transform (no sds)": seconds(lambda: imputer.transform(frame), 1),
-    }
-    peer = min(peers, key=peers.get)
+    iterative = seconds(lambda: imputer.transform(frame), 1)
     job, fitted = f"impute {rows:,} x {size}, {empty:.0%} empty", gf.fit(frame[:5000])
     for name, model, table in [
         ("pandas", gaussian, frame),
@@ -83,7 +80,11 @@ def imputing(rows, size, empty, target):
         ("PyArrow", gaussian, pa.Table.from_pandas(frame)),
         ("pandas, on a fit", fitted, frame),
     ]:
-        ours = seconds(lambda: model.impute(table), 3)  # noqa: B023
+        peers = {
+            "a loop over patterns": seconds(partial(loop_over_patterns, gaussian, table), 2),
+            "IterativeImputer.transform (no sds)": iterative,
+        }
+        ours, peer = seconds(partial(model.impute, table), 3), min(peers, key=peers.get)
         report(f"{job} ({name})", ours, peer, peers[peer], target)
 
 
