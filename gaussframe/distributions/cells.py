@@ -52,9 +52,9 @@ def parses(cell: Any) -> bool:
     return str(cell).isascii()
 
 
-def advice(cell: str, column: str, first: bool) -> str:
-    """How to read the file so that a cell like this one, perhaps the first, is a number."""
-    if column.startswith("Unnamed: ") and not _TYPED_NUMBER.fullmatch(cell):
+def advice(cell: str, nameless: bool, first: bool) -> str:
+    """How to read a file, whose columns may be nameless, so that a cell like this is a number."""
+    if nameless and not _TYPED_NUMBER.fullmatch(cell):
         return "If the names are not in the file's first line, read it with skiprows= or header="
     if parses(cell):
         return "Convert the column, as with pd.to_numeric, or leave it out if it is a label"

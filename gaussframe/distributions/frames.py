@@ -144,9 +144,11 @@ class Columns:
                 f"column {name!r} holds {type(cell).__name__} values, such as {cell} in "
                 f"{self.row(row)}; convert them to numbers, or leave the column out"
             )
+        unnamed = [label for label in self.names if label.startswith("Unnamed: ")]
+        nameless = name in unnamed or 2 * len(unnamed) > len(self.names)
         raise WrongTypeError(
             f"column {name!r} holds the text {str(cell)!r} in {self.row(row)}, where a number "
-            f"is needed. {advice(str(cell), name, first=row == 0)}"
+            f"is needed. {advice(str(cell), nameless, first=row == 0)}"
         )
 
     def like(self, columns: Mapping[str, Any]) -> Any:

@@ -26,6 +26,25 @@ def test_a_wild_cell_is_named_and_does_no_harm(runs, wild, column):
     assert dirty < 1.05 * clean
 
 
+@pytest.mark.parametrize("code", [-999, -99.9, 9999])
+@pytest.mark.parametrize("every", [2, 3, 6])
+def test_a_code_for_no_value_is_empty_however_common(runs, code, every):
+    empty = runs[0].copy()
+    empty.loc[::every, ["x1", "x2"]] = np.nan
+    fitted = gf.fit(empty.fillna(code))
+    assert [f"{code:g} in row 0" in note for note in fitted.notes] == [True, True]
+    np.testing.assert_allclose(fitted.std, gf.fit(empty).std, rtol=1e-6)
+
+
+def test_a_first_row_that_was_taken_for_the_header_is_noted(runs):
+    past = runs[0].round(2)
+    assert (
+        "header=None"
+        in gf.fit(past[1:].set_axis(past.iloc[0].map(str) + list("12345678"), axis=1)).notes[0]
+    )
+    assert not gf.fit(past.set_axis(range(400, 408), axis=1)).notes
+
+
 def test_a_cell_that_is_only_wild_for_its_row_is_named(runs):
     past = runs[0].copy()
     row = past["x3"].idxmax()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussframe.distributions.cells import is_empty
+from gaussframe.distributions.cells import is_empty, parses
 from gaussframe.distributions.frames import Columns
 from gaussframe.distributions.rowwise import RowNamer
 from gaussframe.errors import InvalidValueError, TooLargeError, WrongTypeError, listing
@@ -66,6 +66,8 @@ def read_runs(table: Any, columns: Any, groups: Any, log: Any, notes: list[str])
     keep = _usable(names, values, set(chosen or logs), notes)
     names = [name for name, kept in zip(names, keep, strict=True) if kept]
     values = values if keep.all() else values[keep]
+    if _names_are_readings(names, values):
+        notes.append("The column names look like a row of values; if so, read with header=None.")
     logged = np.isin(names, logs)
     take_logs(values, logged, names, source.row)
 
@@ -141,6 +143,15 @@ def _usable(names: list[str], values: Array, needed: set[str], notes: list[str])
             f"{listing(scarce, len(scarce))}."
         )
     return keep
+
+
+def _names_are_readings(names: list[str], values: Array) -> bool:
+    """Whether the names are numbers, most of them near their own columns, and not positions."""
+    if not all(map(parses, names)) or names == [str(at) for at in range(len(names))]:
+        return False
+    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    offsets = abs(np.array(names, float) - (low / 2 + high / 2))
+    return bool(np.mean(offsets / 2 <= high / 2 - low / 2) > 0.5)
 
 
 def _group_codes(cells: Any, name: str) -> Indices:

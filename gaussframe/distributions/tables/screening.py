@@ -11,11 +11,14 @@ import numpy as np
 from gaussframe.linalg.patterns import Mask
 from gaussframe.variables import Array
 
-# How far beyond the core a value is wild; is too gross for a long tail; and is a code, like -999.
+# How far beyond the core a value is wild; is too gross for a long tail; and is no reading at all.
 WILD, GROSS, ABSURD = 3.0, 10.0, 100.0
 
 # Up to this many wild values in a column, or this share, are slips. More may be real.
 FEW, SHARE = 3, 0.025
+
+# What loggers write for "no value". Far from the rest of a column they are that, however many.
+CODES = (-99999, -9999, -999.99, -999.9, -999, -99.99, -99.9, -99, 999, 9999, 99999)
 
 # A residual of fewer standard deviations is no slip, however small the others are: it is rounding.
 LEAST_MISFIT = 4.0
@@ -41,7 +44,8 @@ def screen(table: Array) -> Screen:
     Wild values that recur are kept if they come with others in their rows, as in a mode of
     operation, or if they are not gross.
     """
-    limits = np.array([_limits(column) for column in table]).T
+    coded = np.isin(table, CODES)
+    limits = np.array([_limits(column) for column in np.where(coded, np.nan, table)]).T
     wild, gross, absurd = (
         (table < low[:, None]) | (table > high[:, None]) for low, high in limits.swapaxes(0, 1)
     )
@@ -50,6 +54,7 @@ def screen(table: Array) -> Screen:
         if wild[at].sum() > few(int((~np.isnan(table[at])).sum())):
             accompanied = wild[:, wild[at]].sum(axis=0) > 1
             omit[at] = absurd[at] if accompanied.mean() > 1 / 3 else gross[at]
+            omit[at] |= wild[at] & coded[at]
             kept = table[at, wild[at] & ~omit[at]]
             reach = np.append(fences[:, at], 2 * kept - np.nanmedian(table[at]))
             fences[:, at] = reach.min(), reach.max()
