@@ -1,6 +1,6 @@
 """The default ``infer()`` against emcee, dynesty and nautilus: evaluations to an ESS of 1,000.
 
-All get bare posteriordb densities. The peers are slow, so ``main()`` takes three. For all eleven:
+All get bare posteriordb densities. The peers are slow, so ``main()`` takes three. For ten:
 
     python -m tests.benchmarks.bench_peers
 
@@ -48,4 +48,5 @@ def main(names=SUBSET):
 
 
 if __name__ == "__main__":
-    main(posteriordb.MODELS)
+    # dynesty asks for one point at a time, and Lotka-Volterra's solver is too slow for that.
+    main([name for name in posteriordb.MODELS if "lotka" not in name])

@@ -12,14 +12,17 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
+from scipy.special import boxcox, inv_boxcox
 
 import gaussframe as gf
 from tests.problems.case import LEVELS, Case, log_normal, total
 from tests.problems.posteriordb import runge_kutta
 
 ANSWERS = Path(__file__).with_suffix(".json")
-# The fermentation has a long thin ridge, in which yield trades against maintenance.
-USUAL_STEPS, STEPS = 6000, {"fermentation, 12-D": 60_000}
+# The fermentation has a long thin ridge, in which yield trades against maintenance. Walkers hardly
+# enter it on the logarithms, but it is straight in these powers of the variables.
+POWERS = {"Yx": -1, "Ki": -1, "m": 1, "Ks": 1}
+USUAL_STEPS, STEPS = 6000, {"fermentation, 12-D": 30_000}
 # A variable with more excess kurtosis than this is judged by its quantiles.
 HEAVY = 20
 
@@ -142,24 +145,31 @@ def load(name):
 def reference(name, steps, walkers=400):
     """Each variable's mean and sd or, if its tails are heavy, its quantiles.
 
-    The walkers move by differential evolution, in steps of several lengths, on the logarithms.
+    The walkers move by differential evolution, in steps of several lengths, on Box-Cox transforms.
     """
     import emcee
 
     make, truth = simulate(*SETTINGS[name])
     case = make({})
 
-    def log_density(logs):
-        values = dict(zip(case.priors, np.exp(logs).T[..., None], strict=True))
-        log_prior = sum(case.priors[k].logpdf(x[:, 0]) for k, x in values.items())
-        return np.nan_to_num(case.log_likelihood(**values) + log_prior + logs.sum(1), nan=-np.inf)
+    powers = np.array([POWERS.get(key, 0) for key in case.priors])
 
-    start = np.log(truth) + np.random.default_rng(0).normal(0, 0.01, (walkers, len(truth)))
+    @np.errstate(all="ignore")
+    def log_density(transformed):
+        points = inv_boxcox(transformed, powers)
+        values = dict(zip(case.priors, points.T[..., None], strict=True))
+        log_prior = sum(case.priors[k].logpdf(x[:, 0]) for k, x in values.items())
+        log_prior += np.log(points) @ (1 - powers)
+        return np.nan_to_num(case.log_likelihood(**values) + log_prior, nan=-np.inf, neginf=-np.inf)
+
+    start = boxcox(
+        truth * np.random.default_rng(0).lognormal(0, 0.01, (walkers, len(truth))), powers
+    )
     moves = [emcee.moves.DEMove(gamma0=size / np.sqrt(len(truth))) for size in (1, 0.3, 0.1)]
     sampler = emcee.EnsembleSampler(walkers, len(truth), log_density, moves=moves, vectorize=True)
     state = emcee.State(start, random_state=np.random.RandomState(0).get_state())
     sampler.run_mcmc(state, steps // 20, thin_by=20)
-    draws = np.exp(sampler.get_chain(discard=steps // 60))
+    draws = inv_boxcox(sampler.get_chain(discard=steps // 60), powers)
     times = emcee.autocorr.integrated_time(draws, tol=0)
     print(f"{name}: ESS {draws[..., 0].size / times.max():,.0f}", flush=True)
     return {k: _summary(x.ravel()) for k, x in zip(case.priors, draws.T, strict=True)}
