@@ -18,6 +18,8 @@ ESS = 1000
 WALKERS = 32
 # dynesty's default, and a quarter of nautilus's, which is meant for an ESS of 10,000.
 LIVE_POINTS = 500
+# dynesty is stopped here, and charged no more, though it has no answer yet.
+MOST_CALLS = 500_000
 
 
 class Run(NamedTuple):
@@ -111,7 +113,7 @@ def dynesty(case, seed):
         rstate=np.random.default_rng(seed),
     )
     with warnings.catch_warnings(action="ignore"):
-        sampler.run_nested(print_progress=False)
+        sampler.run_nested(print_progress=False, maxcall=MOST_CALLS)
     weights = sampler.results.importance_weights()
     return target.finish(sampler.results.samples, weights, 1 / (weights @ weights))
 

@@ -36,7 +36,7 @@ STEADY = 0.06
 WIDER = 1.12
 # The share of mass that the probe may find uncovered: tiny at first, since a short chain sees only
 # the edge of what is missing, and more after each time that the proposal has been reinforced.
-MISSED_LIMITS = (2e-5, 1e-4, 4e-4)
+MISSED_LIMITS = (2e-5, 3e-4, 1e-3)
 # It gives up if the fit is still poor after this many draws, and this many more a dimension.
 PATIENCE, PATIENCE_EACH = 20_000, 4_000
 # Under ``auto``, it hands over after this many times as many, by when tempering would be done.
