@@ -10,7 +10,7 @@ from gaussframe.backends.importance.natural import log_prior
 from gaussframe.backends.importance.probe import probe
 from gaussframe.backends.importance.proposal import Proposal
 from gaussframe.backends.importance.sample import Sample, reach
-from gaussframe.backends.importance.weights import log_sum
+from gaussframe.backends.importance.weights import WIDER, is_bent, log_sum
 
 # It bids for problems up to the first size, and refuses those past the second.
 BIDDING_DIMENSIONS, MOST_DIMENSIONS = 50, 100
@@ -27,13 +27,9 @@ GROWTH = 0.3
 # A proposal may still be spreading into the posterior if it is less efficient than this, came after
 # this many others, or found this much more log evidence than the modes promised.
 SURE_FIT, MANY_FITS, SURPRISE = 0.2, 6, 2.0
-# So may one fitted to a posterior of more negentropy than this: its maps must guess at a curve.
-BENT = 0.7
 # Then its log evidence must be within this of the last sound sample's: a little over one standard
 # error, since a false alarm costs only one more sample.
 STEADY = 0.06
-# Nor may a standard deviation have grown by more than this factor.
-WIDER = 1.12
 # The share of mass that the probe may find uncovered: tiny at first, since a short chain sees only
 # the edge of what is missing, and more after each time that the proposal has been reinforced.
 MISSED_LIMITS = (2e-5, 3e-4, 1e-3)
@@ -145,8 +141,9 @@ class Sampler:
         *earlier, sample = self.samples[-POOLED:]
         promised = log_sum(np.array([mode.log_mass for mode in self.modes]))
         readily = len(self.samples) <= MANY_FITS and sample.ess > SURE_FIT * len(sample)
-        plain = not earlier or sample.negentropy < BENT
-        if readily and plain and sample.log_evidence < promised + SURPRISE:
+        readily = readily and sample.log_evidence < promised + SURPRISE
+        log_density = sample.log_density - sample.log_evidence
+        if readily and not (earlier and is_bent(sample.z, sample.weights, log_density)):
             return True
         sound = [other for other in earlier if other.ess > USUAL_ESS / 2]
         return (

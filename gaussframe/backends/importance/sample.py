@@ -99,14 +99,6 @@ class Sample:
         return np.sqrt(weights @ (self.z - weights @ self.z) ** 2)
 
     @property
-    def negentropy(self) -> float:
-        """How much better, in mean log density, the posterior fits itself than a Gaussian does."""
-        weights = self.weights
-        offsets = self.z - weights @ self.z
-        entropy = np.linalg.slogdet(2 * np.pi * np.e * (offsets.T * weights) @ offsets)[1] / 2
-        return float(weights @ self.log_density - self.log_evidence + entropy)
-
-    @property
     def log_evidence(self) -> float:
         return float(log_sum(self.log_weights) - np.log(len(self)))
 

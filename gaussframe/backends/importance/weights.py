@@ -1,10 +1,14 @@
-"""Arithmetic on importance weights."""
+"""Arithmetic on importance weights, and what the samplers measure with them."""
 
 import numpy as np
 
 # The cost of one fitted number in log likelihood, per effective draw. Akaike's is 1; weights that
 # were themselves adapted to the draws call for a little more.
 PARAMETER_COST = 1.5
+# With more negentropy than this a posterior is bent, and maps fitted to it must guess at its tails.
+BENT = 0.7
+# Draws are still spreading if a refit widens a standard deviation by more than this factor.
+WIDER = 1.12
 
 
 def log_sum(logs: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -39,3 +43,10 @@ def clipped(log_weights: np.ndarray, size: float) -> np.ndarray:
         rank = min(int(rank * 1.5) + 1, len(ranked))
         weights = normalized(np.minimum(log_weights, ranked[rank - 1]))
     return weights
+
+
+def is_bent(z: np.ndarray, weights: np.ndarray, log_density: np.ndarray) -> bool:
+    """Whether draws fit their own normalised density much better than they fit a Gaussian."""
+    offsets = z - weights @ z
+    entropy = np.linalg.slogdet(2 * np.pi * np.e * (offsets.T * weights) @ offsets)[1] / 2
+    return not weights @ log_density + entropy < BENT

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import gaussframe as gf
+from gaussframe.backends.importance.weights import WIDER
 from gaussframe.backends.mcmc.basins import Basins
 from gaussframe.backends.mcmc.kernel import Kernel, State
 from gaussframe.backends.mcmc.rounds import NEARLY, Round
@@ -103,11 +104,12 @@ class Sampler:
         """Whether there is no sign of mass beyond the guide's reach.
 
         Chains can mix well within part of a funnel, and pass every check on their own. What
-        betrays them is an evidence that grows each time that the guide is refitted.
+        betrays them is an evidence or a width that grows each time that the guide is refitted.
         """
-        if self._spreads <= USUAL_SPREADS and chains.efficiency() > SOUND_GUIDE:
+        readily = self._spreads <= USUAL_SPREADS and chains.efficiency() > SOUND_GUIDE
+        if readily and not chains.is_bent():
             return True
-        if self._earlier is None:
+        if self._earlier is None or (chains.stds() > WIDER * self._earlier.stds()).any():
             return False
         (now, error), (before, earlier_error) = chains.evidence(), self._earlier.evidence()
         return abs(now - before) + np.hypot(error, earlier_error) < CONFIRMED * self._tolerance

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import gaussframe as gf
-from gaussframe.backends.importance.weights import effective_size, normalized
+from gaussframe.backends.importance.weights import effective_size, is_bent, normalized
 from gaussframe.backends.mcmc.bridge import bridge
 from gaussframe.backends.mcmc.kernel import Kernel, State
 
@@ -83,6 +83,13 @@ class Round:
         z, values = self.some()
         along = values - self._kernel.guide.log_density(z).reshape(values.shape)
         return bridge(along, np.concatenate(self._kernel.log_weights))
+
+    def stds(self) -> np.ndarray:
+        return self.z.std(axis=(0, 1))
+
+    def is_bent(self) -> bool:
+        z, values = self.some()
+        return is_bent(z, np.full(len(z), 1 / len(z)), values.ravel() - self.evidence()[0])
 
     def efficiency(self) -> float:
         """The independent draws that each jump is worth, as an importance sample."""
