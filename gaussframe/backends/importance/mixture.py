@@ -9,8 +9,7 @@ from scipy.special import chdtri, gammaln, ndtri
 from gaussframe.backends.importance.weights import PARAMETER_COST, effective_size, log_sum
 
 # Each component is a nearly Gaussian core and a wide halo, which keeps the weights bounded.
-CORE_FREEDOM = 10  # degrees of freedom, beyond twice the dimension
-HALO_SHARE, HALO_FREEDOM, HALO_SCALE = 0.1, 3, 1.5
+HALO_SHARE, HALO_FREEDOM, HALO_SCALE = 0.1, 3.0, 1.5
 MOST_COMPONENTS = 64
 EM_ITERATIONS = 12
 
@@ -34,7 +33,7 @@ class Mixture:
     def log_parts(self, x: np.ndarray) -> np.ndarray:
         """Each component's share of the density at ``x``, as logarithms (k, n)."""
         dim, squares = x.shape[1], self._squared_distances(x)
-        core = np.log1p(-HALO_SHARE) + _log_student(squares, dim, 2 * dim + CORE_FREEDOM, 1)
+        core = np.log1p(-HALO_SHARE) + _log_student(squares, dim, core_freedom(dim), 1)
         halo = np.log(HALO_SHARE) + _log_student(squares, dim, HALO_FREEDOM, HALO_SCALE)
         return self._log_heights[:, None] + np.logaddexp(core, halo)
 
@@ -47,12 +46,17 @@ class Mixture:
         """Draws, from uniform points with two more coordinates than the mixture has."""
         chosen, rest = choose(self.shares, u[:, 0])
         in_halo = rest < HALO_SHARE
-        freedom = np.where(in_halo, HALO_FREEDOM, 2 * self.centers.shape[1] + CORE_FREEDOM)
+        freedom = np.where(in_halo, HALO_FREEDOM, core_freedom(self.centers.shape[1]))
         scale = np.where(in_halo, HALO_SCALE, 1) * np.sqrt(freedom / chdtri(freedom, u[:, -1]))
         x = ndtri(u[:, 1:-1]) * scale[:, None]
         for k in np.unique(chosen):
             x[chosen == k] = self.centers[k] + x[chosen == k] @ self.factors[k].T
         return x
+
+
+def core_freedom(dim: int) -> float:
+    """Degrees of freedom that widen a Gaussian's tails at little cost in its bulk."""
+    return 2.0 * dim + 10
 
 
 def choose(shares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import chdtri
 
 import gaussframe as gf
+from gaussframe.backends.importance.mixture import core_freedom
 from gaussframe.backends.importance.weights import log_sum
 from gaussframe.backends.mcmc.guide import (
     Guide,
     Patch,
-    core_freedom,
     defence,
     fit_patch,
     plain_patch,

@@ -10,6 +10,12 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 import gaussframe as gf
+from gaussframe.backends.importance.mixture import (
+    HALO_FREEDOM,
+    HALO_SCALE,
+    HALO_SHARE,
+    core_freedom,
+)
 from gaussframe.backends.importance.natural import natural_coordinates
 from gaussframe.backends.importance.proposal import Chart, fit_chart
 from gaussframe.backends.importance.weights import effective_size, log_sum
@@ -20,8 +26,7 @@ MOST_POINTS = 5000
 CHARTED_DIMENSIONS = 50
 # Heavy tails keep the ratio of posterior to guide bounded: in a halo about each fitted component,
 # and in a defensive patch (Hesterberg 1995) that trusts no chart.
-HEAVY_FREEDOM, DEFENCE_SHARE = 3.0, 0.04
-HALO_SHARE, HALO_SCALE = 0.1, 1.5
+DEFENCE_SHARE = 0.04
 # Chains stick where the guide is too narrow, and lose little where it is too wide.
 WIDENING = 1.05
 
@@ -54,7 +59,7 @@ class Patch:
             np.outer([1 - HALO_SHARE, HALO_SHARE], shares / shares.sum()).ravel(),
             np.vstack([centers, centers]),
             np.vstack([WIDENING * factors, HALO_SCALE * factors]),
-            np.repeat([core_freedom(centers.shape[1]), HEAVY_FREEDOM], len(shares)),
+            np.repeat([core_freedom(centers.shape[1]), HALO_FREEDOM], len(shares)),
             chart,
         )
 
@@ -156,11 +161,6 @@ def _choose(log_parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.argmax(log_parts + rng.gumbel(size=log_parts.shape), axis=0)
 
 
-def core_freedom(dim: int) -> float:
-    """Degrees of freedom that widen a Gaussian's tails at little cost in its bulk."""
-    return 2.0 * dim + 10
-
-
 @np.errstate(all="ignore")
 def fit_patch(
     problem: gf.Problem, z: np.ndarray, weights: np.ndarray, rng: np.random.Generator
@@ -194,7 +194,7 @@ def defence(centers: Collection, factors: Collection, z: np.ndarray) -> Patch:
         [*centers, z.mean(axis=0), np.zeros(dim)],
         [*factors, _spread(z), np.eye(dim)],
         [*[2 / max(count, 1)] * count, 2, 1],
-        HEAVY_FREEDOM,
+        HALO_FREEDOM,
     )
 
 
