@@ -111,11 +111,11 @@ class Sampler:
             return True
         if self._earlier is None or (chains.stds() > WIDER * self._earlier.stds()).any():
             return False
-        (now, error), (before, earlier_error) = chains.evidence(), self._earlier.evidence()
+        (now, error), (before, earlier_error) = chains.evidence, self._earlier.evidence
         return abs(now - before) + np.hypot(error, earlier_error) < CONFIRMED * self._tolerance
 
     def _answer(self, chains: Round, shortfall: float) -> gf.Chains:
-        log_evidence, error = chains.evidence()
+        log_evidence, error = chains.evidence
         doubt = self._doubt(chains, shortfall, log_evidence, error)
         if error > self._tolerance:
             return chains.as_answer(doubt=doubt)

@@ -1,6 +1,7 @@
 """A round: the states of chains under one fixed kernel, and what they are worth."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -53,6 +54,7 @@ class Round:
             if len(self._kept) > self._capacity:
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
             self.last, self.steps = state, self.steps + 1
+        vars(self).pop("evidence", None)
         kept = self._kept[int(BURN_IN * len(self._kept)) :]
         self.z, self.values = map(np.array, zip(*kept, strict=True))
         points = self._problem.from_normal(np.concatenate(self.z))
@@ -78,6 +80,7 @@ class Round:
         stride = len(self.z) // WEIGHED_STATES + 1
         return np.concatenate(self.z[::stride]), self.values[::stride]
 
+    @cached_property
     def evidence(self) -> tuple[float, float]:
         """The log evidence and its standard error."""
         z, values = self.some()
@@ -89,7 +92,7 @@ class Round:
 
     def is_bent(self) -> bool:
         z, values = self.some()
-        return is_bent(z, np.full(len(z), 1 / len(z)), values.ravel() - self.evidence()[0])
+        return is_bent(z, np.full(len(z), 1 / len(z)), values.ravel() - self.evidence[0])
 
     def efficiency(self) -> float:
         """The independent draws that each jump is worth, as an importance sample."""
