@@ -5,11 +5,13 @@ from itertools import compress
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from gaussframe.errors import ConvergenceError
 from gaussframe.inference.modes.climbing import Climber, Fit, Mode, climb_together
 from gaussframe.inference.modes.starts import choose_starts
 from gaussframe.inference.modes.symmetry import images
+from gaussframe.linalg.sobol import sobol
 
 # The search goes in independent waves: each screens this many points and climbs from this many.
 WAVES = ((1024, 6), (1024, 12), (2048, 24), (4096, 48), (4096, 96), (8192, 128), (8192, 128))
@@ -165,14 +167,11 @@ def count_distinct(problem: Target, modes: Sequence[Mode]) -> int:
 
 def screen(problem: Target, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spread points of the prior that have some density, and their log densities."""
-    from scipy.special import ndtri
-    from scipy.stats.qmc import Sobol
-
     noise = list(problem.noise_axes)
     # The budget shrinks a screen only when it must, so that a rerun with more asks the same points.
     count, tried = 2 ** int(np.log2(np.clip(problem.remaining / 2, 16, count))), 0
     while tried < LARGEST_EMPTY_SCREEN:
-        z = ndtri(Sobol(problem.dim, rng=rng).random(count) + 2.0**-31)
+        z = ndtri(sobol(count, problem.dim, rng))
         z = np.repeat(z[:, None], NOISE_VARIANTS if noise else 1, axis=1)
         z[:, 1:, noise] = 1.5 * rng.standard_normal(z[:, 1:, noise].shape)
         values = problem.log_density(z.reshape(-1, problem.dim)).reshape(count, -1)
