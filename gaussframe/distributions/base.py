@@ -18,6 +18,7 @@ from gaussframe.variables import (
     Seed,
     Table,
     Values,
+    as_central,
     as_count,
     as_fraction,
     as_generator,
@@ -132,8 +133,8 @@ class Distribution(Frozen, Operand, ABC):
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
         """The low and high ends of each variable's central interval."""
-        tail = (1 - as_fraction(level, "the interval's level")) / 2
-        return self.quantile(tail), self.quantile(1 - tail)
+        low, high = as_central(level)
+        return self.quantile(low), self.quantile(high)
 
     def probability(self, events: Mapping[str, Any]) -> float:
         """The probability that all these events happen: ``{"Titer": gf.Above(4), ...}``."""

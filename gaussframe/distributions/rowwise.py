@@ -15,7 +15,7 @@ from gaussframe.errors import ContradictionError, InvalidValueError, listing
 from gaussframe.linalg.completion import Completer
 from gaussframe.linalg.normal import Normal
 from gaussframe.linalg.patterns import Mask
-from gaussframe.variables import Array, Indices, Layout, as_fraction, as_names
+from gaussframe.variables import Array, Indices, Layout, as_central, as_fraction, as_names
 
 # Tables are worked through this many cells at a time, which bounds the working memory.
 CHUNK_CELLS = 2**18
@@ -134,8 +134,8 @@ class Imputation:
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Tables of the low and high ends of each cell's central interval."""
-        tail = (1 - as_fraction(level, "the interval's level")) / 2
-        return self.quantile(tail), self.quantile(1 - tail)
+        low, high = as_central(level)
+        return self.quantile(low), self.quantile(high)
 
     def __repr__(self) -> str:
         return f"Imputation\nmean:\n{self.mean!r}\nstd:\n{self.std!r}"

@@ -4,6 +4,7 @@ from gaussframe.variables.frozen import Array, Frozen, FrozenMap, Indices, read_
 from gaussframe.variables.inputs import (
     Seed,
     as_array,
+    as_central,
     as_count,
     as_fraction,
     as_generator,
@@ -28,6 +29,7 @@ __all__ = [
     "Table",
     "Values",
     "as_array",
+    "as_central",
     "as_count",
     "as_fraction",
     "as_generator",

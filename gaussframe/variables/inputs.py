@@ -83,6 +83,12 @@ def as_fraction(value: Any, what: str) -> float:
     return float(fraction)
 
 
+def as_central(level: Any) -> tuple[float, float]:
+    """The fractions below the two ends of a central interval."""
+    tail = (1 - as_fraction(level, "the interval's level")) / 2
+    return tail, 1 - tail
+
+
 def as_count(value: Any, what: str, least: int = 1) -> int:
     """A whole number, ``least`` or more; 1e5 counts as one."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):

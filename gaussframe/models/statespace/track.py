@@ -23,6 +23,7 @@ from gaussframe.variables import (
     Layout,
     Seed,
     Values,
+    as_central,
     as_count,
     as_fraction,
     as_generator,
@@ -106,8 +107,8 @@ class Track(Frozen):
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Tables of the low and high ends of each state's central interval, row by row."""
-        tail = (1 - as_fraction(level, "the interval's level")) / 2
-        return self.quantile(tail), self.quantile(1 - tail)
+        low, high = as_central(level)
+        return self.quantile(low), self.quantile(high)
 
     def sample(self, count: int = 1000, rng: Seed = None) -> Values:
         """Whole paths given all the readings. Each state gets the axes (draws, rows) in front."""
