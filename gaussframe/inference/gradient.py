@@ -59,7 +59,7 @@ class Derivatives:
         return self.layout.size
 
     @property
-    def vectorized(self) -> int:
+    def vectorized(self) -> bool:
         return self.function.vectorized
 
     def simulate(self, values: Batch, count: int) -> Array:

@@ -15,8 +15,8 @@ class Costly(Protocol):
         """The number of columns that ``simulate`` returns."""
 
     @property
-    def vectorized(self) -> int:
-        """Whether the user's code takes a batch in one call; above 1, the most points it takes."""
+    def vectorized(self) -> bool:
+        """Whether the user's code takes a batch in one call."""
 
     def simulate(self, values: Batch, count: int) -> Array:
         """The model's outputs where there are readings, a row for each of ``count`` points."""

@@ -12,7 +12,7 @@ from gaussframe.variables import Array, Layout
 # A vectorized batch is cut into sqrt(points / this) calls. Each call has a fixed cost, which a lone
 # process wants to pay seldom, and each can go to a worker of its own: both grow with the batch.
 CUT_ROWS = 128
-# The most points that a vectorized model gets in one call, unless it names its own number.
+# The most points that a vectorized model gets in one call.
 VECTOR_ROWS = 2048
 
 
@@ -34,13 +34,10 @@ class Simulator:
 
     def cut(self, rows: Array) -> list[Array]:
         """The rows of each call. The cut depends on their number alone, as rounding may on it."""
-        total, most = len(rows), int(self.term.vectorized)
-        if not most or not total:
+        total = len(rows)
+        if not self.term.vectorized or not total:
             return list(rows[:, None])
-        if most > 1:
-            count = math.ceil(total / most)
-        else:
-            count = max(math.isqrt(total // CUT_ROWS), math.ceil(total / VECTOR_ROWS))
+        count = max(math.isqrt(total // CUT_ROWS), math.ceil(total / VECTOR_ROWS))
         return [
             rows[a * total // count : b * total // count] for a, b in pairwise(range(count + 1))
         ]
